@@ -1,0 +1,1 @@
+"""The `kostal` command: arguments and progress only."""

@@ -1,0 +1,1 @@
+"""The networks in PyTorch, their ONNX Runtime wrapper, and the shipped weights."""

@@ -1,0 +1,66 @@
+"""Coil maps held on a coarse grid and interpolated as they are used, so that they are cheap to renew."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from .arrays import Array, Shape, positions, to_planes
+
+
+@lru_cache(maxsize=64)
+def _neighbours(n_nodes: int, size: int, extent: float) -> tuple[Array, Array]:
+    """For each of `size` pixels, the node below it and its share of the node above."""
+    places = np.clip(positions(size) * n_nodes / (size * extent) + n_nodes // 2, 0, n_nodes - 1)
+    nodes = np.minimum(places.astype(np.int64), n_nodes - 2)
+    return nodes, (places - nodes).astype(np.float32)
+
+
+@lru_cache(maxsize=64)
+def _interpolator(n_nodes: int, size: int, extent: float) -> Array:
+    nodes, shares = _neighbours(n_nodes, size, extent)
+    matrix = np.zeros((n_nodes, size), np.float32)
+    matrix[nodes, np.arange(size)], matrix[nodes + 1, np.arange(size)] = 1 - shares, shares
+    return matrix
+
+
+def enlarge(coarse: Array, shape: Shape, extent: float = 1) -> Array:
+    """Interpolate (..., y, x) bilinearly to `shape`; the coarse grid spans `extent` times the fine one."""
+    rows, columns = (_interpolator(n, size, extent) for n, size in zip(coarse.shape[-2:], shape, strict=True))
+    if not np.iscomplexobj(coarse):
+        return rows.T @ (coarse @ columns)
+    # Real and imaginary parts side by side make the large product a real one.
+    wide = np.ascontiguousarray(coarse @ columns.astype(np.complex64), np.complex64)
+    return (rows.T @ wide.view(np.float32)).view(np.complex64)
+
+
+def _runs(support: Array) -> Array:
+    """(row, first column, length) of each stretch of True."""
+    rows, edges = np.nonzero(np.diff(support, axis=1, prepend=False, append=False))
+    return np.stack([rows[::2], edges[::2], edges[1::2] - edges[::2]], 1).astype(np.uint64)
+
+
+class CoilMaps:
+    """The maps `coarse` (coils, y, x), which span `extent` times an image of `shape`, and are 0 off `support`."""
+
+    def __init__(self, coarse: Array, shape: Shape, extent: float = 1, support: Array | None = None) -> None:
+        self.coarse, self.shape, self.extent, self.support = coarse, shape, extent, support
+        self.n_coils = len(coarse)
+
+    def dense(self) -> Array:
+        """The maps at every pixel, (coils, y, x)."""
+        maps = enlarge(self.coarse, self.shape, self.extent)
+        return maps if self.support is None else maps * self.support
+
+    @cached_property
+    def by_rows(self) -> list[tuple[Array, Array, Array, Array]]:
+        """For the image and its transpose: the maps enlarged along each row, the rows' nodes and shares, the runs."""
+        layouts = []
+        for coarse, (height, width), turn in (self.coarse, self.shape, 0), (self.coarse.swapaxes(1, 2), self.shape[::-1], 1):
+            planes = np.ascontiguousarray(to_planes(coarse).swapaxes(1, 2))
+            rows = planes.reshape(-1, planes.shape[-1]) @ _interpolator(planes.shape[-1], width, self.extent)
+            if self.support is None:
+                runs = np.stack([np.arange(height), np.zeros(height), np.full(height, width)], 1).astype(np.uint64)
+            else:
+                runs = _runs(self.support.T if turn else self.support)
+            layouts.append((rows.reshape(*planes.shape[:3], width), *_neighbours(coarse.shape[1], height, self.extent), runs))
+        return layouts

@@ -1,0 +1,55 @@
+"""Gridding: the density-compensated adjoint non-uniform Fourier transform, on FINUFFT or PyNUFFT."""
+
+from typing import Literal
+
+import finufft
+import numpy as np
+
+from .arrays import Array, Shape, crop, padded, to_kspace
+from .trajectory import density_weights
+
+Engine = Literal["finufft", "pynufft"]
+
+
+class Gridder:
+    """Sums samples * exp(+2 pi i k.r) over an image of `shape`. Keep one for a scan: it holds FINUFFT's plan."""
+
+    def __init__(self, shape: Shape, engine: Engine = "finufft") -> None:
+        self.shape, self.engine = shape, engine
+        self._plans: dict[int, finufft.Plan] = {}
+
+    def __call__(self, kspace: Array, trajectory: Array) -> Array:
+        """(coils, spokes, samples), already weighted, at (spokes, samples, 2) cycles per pixel -> (coils, y, x)."""
+        samples = np.ascontiguousarray(kspace.reshape(len(kspace), -1), np.complex64)
+        radians = (2 * np.pi * trajectory.reshape(-1, 2).T[::-1]).astype(np.float32, order="C")
+        if self.engine == "pynufft":
+            return self._pynufft(samples, radians)
+        if len(samples) not in self._plans:
+            self._plans[len(samples)] = finufft.Plan(
+                1, self.shape, len(samples), eps=1e-3, isign=1, dtype="complex64", upsampfac=1.25, nthreads=1
+            )
+        plan = self._plans[len(samples)]
+        plan.setpts(*radians)
+        return plan.execute(samples).reshape(len(samples), *self.shape)
+
+    def with_mask(self, kspace: Array, trajectory: Array, fill_gaps: bool = True) -> tuple[Array, Array]:
+        """Density-compensated coil images (coils, y, x), and the sampling mask (ky, kx) of their spectra.
+
+        With `fill_gaps` each sample stands for the whole gap to the next spoke, which gives a sharp, streaky image.
+        Without, it stands for its own cell alone, and the mask is near 1 on the spokes and near 0 between them.
+        """
+        weights = density_weights(trajectory, np.inf if fill_gaps else 1 / max(self.shape))
+        images = self(np.concatenate([kspace * weights, weights[None]]), trajectory)
+        return images[:-1], to_kspace(images[-1]).real * np.float32(np.sqrt(images[-1].size))
+
+    def _pynufft(self, samples: Array, radians: Array) -> Array:
+        try:
+            from pynufft import NUFFT
+        except ImportError:
+            raise ValueError("the pynufft engine is not installed; run `pip install pynufft`") from None
+        shape = padded(self.shape, 2)  # PyNUFFT centres odd sides between two pixels
+        grid = (2 * shape[0], 2 * shape[1])
+        transform = NUFFT()
+        transform.plan(radians.T.astype(np.float64), shape, grid, (6, 6))
+        images = np.stack([transform.adjoint(coil) for coil in samples]) * (grid[0] * grid[1])
+        return crop(images, self.shape).astype(np.complex64)

@@ -1,0 +1,70 @@
+"""Subtracting the signal of anatomy beyond the field of view, which readout oversampling records.
+
+Left in, it has no place in the image and piles up as a bright rim and streaks. A half-resolution image of twice
+the field of view follows the scan by residual updates, and what its outer part predicts is taken from the spokes.
+"""
+
+import numpy as np
+from scipy import fft
+
+from .arrays import Array, Shape, crop, padded, root_sum_of_squares
+from .calibration import EXTENT, Calibration, coarse_spokes
+from .coil_maps import CoilMaps, enlarge
+from .projection import Projection
+from .trajectory import central_samples, density_weights, sample_steps
+
+LEAST_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
+FIRST_UPDATES = 8  # for the first frame; they halve with each further one
+SUPPORT_LEVEL = 0.12  # of the scale
+
+
+def outside_share(kspace: Array, trajectory: Array, shape: Shape) -> float:
+    """The largest share of any spoke's projection that lies on rays which miss the field of view."""
+    samples, points = coarse_spokes(kspace, trajectory, shape)
+    samples = samples / (np.abs(samples).max() or 1) * np.cos(np.pi * np.linalg.norm(points, axis=-1)) ** 2
+    energy = root_sum_of_squares(fft.ifft(samples)) ** 2
+    n_rays = energy.shape[1]
+    reach = np.abs(sample_steps(trajectory)) @ np.array(shape[::-1]) / 2 + 2 / n_rays
+    missing = np.abs(fft.fftfreq(n_rays)) > reach[:, None]
+    # Noise falls on all rays alike.
+    energy = np.maximum(energy - 3 * np.percentile(energy, 5), 0)
+    return float(((energy * missing).sum(1) / (energy.sum(1) + 1e-30)).max())
+
+
+class OuterVolume:
+    """The running model for one plane, whose image has `shape`. It costs nothing until there is anatomy outside."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self._wide = padded(shape, 2)
+        self._pixel = EXTENT * np.array(shape[::-1], np.float32) / np.array(self._wide[::-1], np.float32)
+        self._outside = np.ones(self._wide, bool)
+        crop(self._outside, (self._wide[0] // EXTENT, self._wide[1] // EXTENT))[:] = False
+        self._calibration = Calibration(shape)
+        self._image = np.zeros(self._wide, np.complex64)
+        self._n_frames = 0
+
+    def __call__(self, kspace: Array, trajectory: Array) -> Array:
+        """The next spokes (coils, spokes, samples) without the outer signal."""
+        if not self._n_frames and outside_share(kspace, trajectory, self.shape) < LEAST_SHARE:
+            return kspace
+        self._calibration.add(kspace, trajectory)
+        scale = self._calibration.scale()
+        if not scale:
+            return kspace
+        keep = central_samples(trajectory * self._pixel, 0.5)
+        points, samples = trajectory[:, keep] * self._pixel, kspace[..., keep]
+        brightness = enlarge(root_sum_of_squares(self._calibration.images) / scale, self._wide)
+        support = brightness > SUPPORT_LEVEL
+        coarse = self._calibration.maps(EXTENT)
+        whole = Projection(points, CoilMaps(coarse, self._wide, support=support))
+        weights = density_weights(points, EXTENT / max(self._wide))
+        gain = 0.6 * np.minimum(brightness, 1)
+        self._image *= support
+        for _ in range(max(1, FIRST_UPDATES >> self._n_frames)):
+            self._image += gain * whole.residual_image(self._image, samples, weights)
+        self._n_frames += 1
+        outer = Projection(points, CoilMaps(coarse, self._wide, support=support & self._outside))
+        cleaned = kspace.copy()
+        cleaned[..., keep] -= outer.forward(self._image)
+        return cleaned

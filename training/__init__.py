@@ -1,0 +1,1 @@
+"""Simulation, losses and training loops."""

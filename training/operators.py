@@ -1,0 +1,60 @@
+"""The residual image A^H W (y - A x) of a batch of frames, differentiable in x."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..mri.arrays import from_planes, positions, to_planes
+from ..mri.projection import Projection
+from ..mri.sense import SenseFrame
+
+
+class _ProjectedResidual(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, planes: Tensor, frames: Sequence[SenseFrame]) -> Tensor:
+        context.problems = [(Projection(frame.trajectory, frame.maps), frame) for frame in frames]
+        return _ProjectedResidual.apply_all(context.problems, planes, 1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _ProjectedResidual.apply_all(context.problems, gradient, 0), None  # A^H W A is its own adjoint
+
+    @staticmethod
+    def apply_all(problems: list[tuple[Projection, SenseFrame]], planes: Tensor, data_weight: int) -> Tensor:
+        images = from_planes(planes.detach().numpy())
+        results = [
+            encoding.residual_image(image, frame.kspace * data_weight, frame.weights)
+            for (encoding, frame), image in zip(problems, images, strict=True)
+        ]
+        return torch.from_numpy(to_planes(np.array(results)))
+
+
+def projected_residual(frames: Sequence[SenseFrame]) -> Callable[[Tensor], Tensor]:
+    """On a CPU, by the operator that reconstruction uses. Images are (batch, 2, y, x)."""
+    return lambda planes: _ProjectedResidual.apply(planes, frames)
+
+
+def exact_residual(frames: Sequence[SenseFrame], device: torch.device) -> Callable[[Tensor], Tensor]:
+    """By a separable discrete Fourier transform, which is all matrix products and so suits a GPU."""
+
+    def batch(arrays: list[Any]) -> Tensor:
+        return torch.from_numpy(np.array(arrays)).to(device)
+
+    maps, weights = batch([f.maps.dense() for f in frames]), batch([f.weights for f in frames]).flatten(1)[:, None]
+    kspace, points = batch([f.kspace for f in frames]).flatten(2), batch([f.trajectory for f in frames]).flatten(1, 2)
+    down, across = (
+        torch.exp(-2j * torch.pi * points[:, None, :, axis] * torch.from_numpy(positions(size)).to(device)[:, None])
+        for axis, size in zip((1, 0), maps.shape[2:], strict=True)
+    )
+
+    def residual(planes: Tensor) -> Tensor:
+        coils = maps * torch.complex(planes[:, :1], planes[:, 1:])
+        samples = (torch.einsum("bcyx,bxs->bcys", coils, across) * down[:, None]).sum(2)
+        error = ((kspace - samples) * weights)[:, :, None] * down.conj()[:, None]
+        image = (torch.einsum("bcys,bxs->bcyx", error, across.conj()) * maps.conj()).sum(1)
+        return torch.stack([image.real, image.imag], 1)
+
+    return residual

@@ -1,0 +1,62 @@
+"""What to train and how. A recipe's fields are the `--set` options of `kostal train`."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from ..models.kostal_network import PAPER_SIZE, KostalSettings
+from ..models.live_network import LiveSettings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: LiveSettings | KostalSettings
+    steps: int
+    optimiser: Literal["muon", "adam"] = "muon"
+    schedule: Literal["decay", "cyclic"] = "decay"
+    learning_rate: float = 2e-3  # the highest
+    gradient_clip: float = 1.0
+    batch: int = 2  # scans a step, on each process
+    frames: int = 4  # of each scan a step; gradients flow through these
+    scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step
+    warm_up_frames: int = 0  # at the start of a scan, outside the loss
+    fixed_length: bool = False
+    sizes: tuple[int, ...] = (96, 112, 128)
+    late_sizes: tuple[int, ...] = (128, 160, 192, 256)  # for the last `late_share` of the steps
+    late_share: float = 0.15
+    spokes: int = 0  # a frame; 0 varies them about 10 for a matrix of 256
+    coils: tuple[int, ...] = (4, 6, 6, 8)  # virtual coils
+    rovir_share: float = 0.1
+    kspace_only_share: float = 0  # of the steps, before the image module joins in
+    # k-space log-magnitude, phase and centre-weighted L1; coil-image L2; MS-SSIM; gate consistency; log error
+    loss_weights: tuple[float, ...] = (0, 0, 0, 0, 0, 0, 1)
+
+    def __post_init__(self) -> None:
+        for name in "steps", "learning_rate", "gradient_clip", "batch", "frames", "scan_frames":
+            if getattr(self, name) <= 0:
+                raise ValueError(f"{name} must be positive")
+        if not self.sizes or any(size < 48 or size % 16 for size in self.sizes + self.late_sizes):
+            raise ValueError("sizes must be multiples of 16, from 48")
+        if len(self.loss_weights) != 7:
+            raise ValueError("loss_weights takes seven numbers")
+
+    def rate(self, step: int) -> float:
+        if self.schedule == "cyclic":  # the paper's exponential-range cycle
+            height = 1 - abs(step / 2000 % 2 - 1)
+            return 4e-6 + (self.learning_rate - 4e-6) * height * 0.99995**step
+        return self.learning_rate * min((step + 1) / 100, 1, 0.01 + (1 - step / self.steps) / 0.7)
+
+    def sizes_at(self, step: int) -> tuple[int, ...]:
+        return self.late_sizes if self.late_sizes and step >= math.ceil(self.steps * (1 - self.late_share)) else self.sizes
+
+
+RECIPES = {
+    "kostal_live": Recipe(LiveSettings(), steps=12_000),
+    "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), rovir_share=0.5),
+    # 200 epochs of 237 clips of 20 frames. The text gives no loss weights; these make the five terms about equal.
+    "paper": Recipe(
+        PAPER_SIZE, steps=47_400, optimiser="adam", schedule="cyclic", learning_rate=6e-4, gradient_clip=0.8,
+        batch=1, frames=12, scan_frames=12, warm_up_frames=8, fixed_length=True, sizes=(256,), late_sizes=(),
+        spokes=10, coils=(8,), rovir_share=0, kspace_only_share=0.5, loss_weights=(0.1, 0.03, 3, 30, 1, 1, 0),
+    ),
+}  # fmt: skip
