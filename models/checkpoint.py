@@ -13,6 +13,7 @@ from .kostal_network import KostalNetwork, KostalSettings
 from .live_network import LiveNetwork, LiveSettings
 
 FORMAT = 1
+FILE_NAME = "checkpoint.safetensors"
 Network = LiveNetwork | KostalNetwork
 _KEY = "kostal"
 _WEIGHTS = "network."
@@ -34,7 +35,11 @@ class Checkpoint:
         description = {"format": FORMAT, "kind": self.network.kind, "settings": settings, "training": self.training}
         tensors = {_WEIGHTS + name: value for name, value in self.network.state_dict().items()} | self.optimiser
         partial = path.with_name(path.name + ".partial")
-        save_file({name: value.cpu().contiguous() for name, value in tensors.items()}, partial, {_KEY: json.dumps(description)})
+        save_file(
+            {name: value.cpu().contiguous() for name, value in tensors.items()},
+            partial,
+            {_KEY: json.dumps(description)},
+        )
         partial.replace(path)
 
     @classmethod
@@ -61,8 +66,12 @@ class Checkpoint:
             network = build_network(kinds[description["kind"]](**settings))
         except TypeError as error:
             raise ValueError(f"{path} has other settings than this version's networks: {error}") from None
-        weights = {name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)}
-        found, wanted = ({name: tuple(t.shape) for name, t in state.items()} for state in (weights, network.state_dict()))
+        weights = {
+            name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)
+        }
+        found, wanted = (
+            {name: tuple(t.shape) for name, t in state.items()} for state in (weights, network.state_dict())
+        )
         for name in sorted(found.keys() | wanted.keys()):
             if found.get(name) != wanted.get(name):
                 raise ValueError(

@@ -65,7 +65,9 @@ class LiveStage(nn.Module):
             for parameter in head.parameters():
                 nn.init.zeros_(parameter)
 
-    def forward(self, image: Tensor, residual: Tensor, earlier: Tensor, mean: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, image: Tensor, residual: Tensor, earlier: Tensor, mean: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, Tensor]:
         real = image[:, :1]
         local, drift = functional.conv2d(real, self.stencils, padding=1), real - mean
         # The residual times the slopes is the evidence for a flow. tanh keeps outliers from upsetting the recurrence.
@@ -99,4 +101,6 @@ class LiveNetwork(nn.Module):
         super().__init__()
         self.settings = settings
         self.hidden_layout = [(settings.hidden, PATCH)]
-        self.stages = nn.ModuleList(LiveStage(width, settings.coarse_width, settings.hidden) for width in settings.widths)
+        self.stages = nn.ModuleList(
+            LiveStage(width, settings.coarse_width, settings.hidden) for width in settings.widths
+        )

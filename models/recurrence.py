@@ -19,7 +19,9 @@ class LiveState(NamedTuple):
     hidden: Any
 
 
-def blank_live(zeros: Callable[..., Any], batch: int, shape: Sequence[int], hidden: Sequence[Sequence[int]]) -> LiveState:
+def blank_live(
+    zeros: Callable[..., Any], batch: int, shape: Sequence[int], hidden: Sequence[Sequence[int]]
+) -> LiveState:
     """The state before the first frame. `hidden` gives each hidden state's channels and pixels a cell."""
     return LiveState(*(_blank(zeros, batch, shape, *layout) for layout in [(2, 1), (1, 1), (1, 1), hidden[0]]))
 
@@ -46,7 +48,9 @@ class KostalState(NamedTuple):
     image_hidden: Any
 
 
-def blank_kostal(zeros: Callable[..., Any], batch: int, shape: Sequence[int], hidden: Sequence[Sequence[int]]) -> KostalState:
+def blank_kostal(
+    zeros: Callable[..., Any], batch: int, shape: Sequence[int], hidden: Sequence[Sequence[int]]
+) -> KostalState:
     layouts = [(2, 1), hidden[0], (1, 1), (1, 1), hidden[1]]
     return KostalState(*(_blank(zeros, batch, shape, *layout) for layout in layouts))
 

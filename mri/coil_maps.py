@@ -55,12 +55,17 @@ class CoilMaps:
     def by_rows(self) -> list[tuple[Array, Array, Array, Array]]:
         """For the image and its transpose: the maps enlarged along each row, the rows' nodes and shares, the runs."""
         layouts = []
-        for coarse, (height, width), turn in (self.coarse, self.shape, 0), (self.coarse.swapaxes(1, 2), self.shape[::-1], 1):
+        for coarse, (height, width), turn in (
+            (self.coarse, self.shape, 0),
+            (self.coarse.swapaxes(1, 2), self.shape[::-1], 1),
+        ):
             planes = np.ascontiguousarray(to_planes(coarse).swapaxes(1, 2))
             rows = planes.reshape(-1, planes.shape[-1]) @ _interpolator(planes.shape[-1], width, self.extent)
             if self.support is None:
                 runs = np.stack([np.arange(height), np.zeros(height), np.full(height, width)], 1).astype(np.uint64)
             else:
                 runs = _runs(self.support.T if turn else self.support)
-            layouts.append((rows.reshape(*planes.shape[:3], width), *_neighbours(coarse.shape[1], height, self.extent), runs))
+            layouts.append(
+                (rows.reshape(*planes.shape[:3], width), *_neighbours(coarse.shape[1], height, self.extent), runs)
+            )
         return layouts

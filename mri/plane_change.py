@@ -7,8 +7,9 @@ from .calibration import CELLS, coarse_spokes
 from .trajectory import directions, signed_radii
 
 MEMORY_SPOKES = 144
-NEAR_CYCLES = 0.2  # per field of view: samples this close agree unless the object has changed
+NEAR_CYCLES = 0.12  # per field of view: samples this close agree unless the object has changed
 LEAST_CHANGE = 0.03  # of the energy compared; a beating heart and breathing stay below it
+SURE_CHANGE = 0.25  # unrelated planes differ by 0.3 to 1
 TIMES_USUAL = 6
 _RADII = np.linspace(-12, 12, 49, dtype=np.float32)  # cycles per field of view
 
@@ -33,7 +34,7 @@ class PlaneWatch:
             change = self._change(profiles, along)
             usual = self._usual if self._usual is not None else max(float(np.median(change)), 0.02)
             # A change lasts to the end of the frame; a lone odd spoke within it is a spike, not a change.
-            excess = np.log(change / max(LEAST_CHANGE, TIMES_USUAL * usual) + 1e-6).clip(-1, 1)
+            excess = np.log(change / np.clip(TIMES_USUAL * usual, LEAST_CHANGE, usual + SURE_CHANGE) + 1e-6).clip(-1, 1)
             tails = np.cumsum(excess[::-1])[::-1]
             if tails.max() > 0.9:
                 first = int(tails.argmax())

@@ -24,7 +24,12 @@ class Piece:
 
 class Pieces(torch.utils.data.IterableDataset):
     def __init__(
-        self, library: Library, recipe: Recipe, prepare: Callable[[Iterator[Example]], Iterator[Any]], seed: list[int], step: int
+        self,
+        library: Library,
+        recipe: Recipe,
+        prepare: Callable[[Iterator[Example]], Iterator[Any]],
+        seed: list[int],
+        step: int,
     ) -> None:
         self.library, self.recipe, self.prepare, self.seed, self.step = library, recipe, prepare, seed, step
 

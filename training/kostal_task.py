@@ -41,7 +41,11 @@ def to_magnitude(kspace: Tensor) -> Tensor:
 
 
 def run_kostal(
-    network: KostalNetwork, batch: Sequence[KostalExample], state: KostalState | None, weights: Sequence[float], refine: bool
+    network: KostalNetwork,
+    batch: Sequence[KostalExample],
+    state: KostalState | None,
+    weights: Sequence[float],
+    refine: bool,
 ) -> tuple[KostalState, Tensor, Tensor, Tensor]:
     """One frame: the new state, each example's loss, and the combined images with their truths.
 
@@ -51,7 +55,9 @@ def run_kostal(
     truth = stacked([example.truth for example in batch], device)
     new = stacked([example.frame.kspace for example in batch], device).flatten(0, 1)
     mask = stacked([example.frame.mask for example in batch], device).flatten(0, 1)
-    rescale = new.new_tensor([example.frame.rescale for example in batch]).repeat_interleave(truth.shape[1]).view(-1, 1, 1, 1)
+    rescale = (
+        new.new_tensor([example.frame.rescale for example in batch]).repeat_interleave(truth.shape[1]).view(-1, 1, 1, 1)
+    )
     if state is None:
         state = blank_kostal(new.new_zeros, len(new), new.shape[2:], network.hidden_layout)
     going_on = rescale > 0
@@ -70,7 +76,9 @@ def run_kostal(
         terms = kspace_losses(_complex(state.kspace).view(truth.shape), true_kspace)
         loss = loss + sum(weight * term for weight, term in zip(weights, terms, strict=False))
     # The paper puts both image losses on the output of each module.
-    for coils in {"kspace": [state.magnitude], "image": [state.image], "combined": [state.magnitude, state.image]}[output]:
+    for coils in {"kspace": [state.magnitude], "image": [state.image], "combined": [state.magnitude, state.image]}[
+        output
+    ]:
         if weights[3]:
             loss = loss + weights[3] * (coils.reshape(truth.shape) - true_coils).square().mean((1, 2, 3))
         if weights[4]:

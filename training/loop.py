@@ -15,7 +15,7 @@ from torch import Tensor, distributed
 from tqdm import tqdm
 
 from ..evaluation.metrics import steady_scores
-from ..models.checkpoint import Checkpoint, Network, build_network
+from ..models.checkpoint import FILE_NAME, Checkpoint, Network, build_network
 from ..models.live_network import LiveNetwork
 from .batches import Pieces
 from .cine import Cine
@@ -26,7 +26,6 @@ from .muon import Muon
 from .recipes import Recipe
 from .simulation import Protocol
 
-CHECKPOINT_NAME = "checkpoint.safetensors"
 SAVE_EVERY_S = 60
 VALIDATION_FRAMES = 40
 
@@ -44,7 +43,7 @@ def train(
 ) -> Path:
     """Train into `folder`, going on from its checkpoint if it has one, and return the checkpoint's path."""
     rank, device = _join(device_name)
-    path = folder / CHECKPOINT_NAME
+    path = folder / FILE_NAME
     torch.manual_seed(seed)
     checkpoint = _starting_point(recipe, path, start_from)
     network = checkpoint.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -58,7 +57,9 @@ def train(
     folder.mkdir(parents=True, exist_ok=True)
     states: dict[tuple[int, int], Any] = {}
     losses, saved = [], time.monotonic()
-    steps = tqdm(range(first_step, recipe.steps), initial=first_step, total=recipe.steps, disable=rank > 0, mininterval=2)
+    steps = tqdm(
+        range(first_step, recipe.steps), initial=first_step, total=recipe.steps, disable=rank > 0, mininterval=2
+    )
     for step, piece in zip(steps, pieces, strict=False):
         _, run = _task(network, recipe, step)
         state, loss = None if piece.first else states.get(piece.slot), torch.zeros((), device=device)
@@ -82,7 +83,9 @@ def train(
         if rank == 0 and reporting:
             if not losses:
                 raise ValueError("the loss is not finite; lower learning_rate")
-            record = json.dumps({"step": done, "loss": float(np.mean(losses)), **validate(network, recipe, validation, done)})
+            record = json.dumps(
+                {"step": done, "loss": float(np.mean(losses)), **validate(network, recipe, validation, done)}
+            )
             with (folder / "log.jsonl").open("a") as log:
                 print(record, file=log)
             steps.write(record)
@@ -148,7 +151,9 @@ def _starting_point(recipe: Recipe, path: Path, start_from: Path | None) -> Chec
 
 def _optimisers(network: Network, recipe: Recipe, saved: dict[str, Tensor]) -> list[torch.optim.Optimizer]:
     named = dict(network.named_parameters())
-    matrices = {name for name, weight in named.items() if recipe.optimiser == "muon" and weight.ndim == 4 and "head" not in name}
+    matrices = {
+        name for name, weight in named.items() if recipe.optimiser == "muon" and weight.ndim == 4 and "head" not in name
+    }
     groups = [[name for name in named if name not in matrices], [name for name in named if name in matrices]]
     optimisers = []
     for kind, names in zip((torch.optim.Adam, Muon), groups, strict=True):
@@ -173,7 +178,9 @@ def _optimiser_tensors(network: Network, optimisers: list[torch.optim.Optimizer]
     }
 
 
-def _descend(network: Network, optimisers: list[torch.optim.Optimizer], loss: Tensor, recipe: Recipe, step: int) -> bool:
+def _descend(
+    network: Network, optimisers: list[torch.optim.Optimizer], loss: Tensor, recipe: Recipe, step: int
+) -> bool:
     """One step on the mean gradient of all processes; none, and False, if that is not finite."""
     network.zero_grad()
     loss.backward()

@@ -32,7 +32,9 @@ def _ssim_terms(image: Tensor, truth: Tensor, window: int, stride: int) -> tuple
     """The luminance and the contrast-structure maps, for a peak value of 2."""
     moments = torch.cat([image, truth, image * image + truth * truth, image * truth], 1)
     a, b, squares, product = functional.avg_pool2d(moments, window, stride).chunk(4, 1)
-    return (2 * a * b + 4e-4) / (a * a + b * b + 4e-4), (2 * (product - a * b) + 3.6e-3) / (squares - a * a - b * b + 3.6e-3)
+    return (2 * a * b + 4e-4) / (a * a + b * b + 4e-4), (2 * (product - a * b) + 3.6e-3) / (
+        squares - a * a - b * b + 3.6e-3
+    )
 
 
 def structure_loss(image: Tensor, truth: Tensor) -> Tensor:

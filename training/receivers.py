@@ -31,7 +31,9 @@ def random_maps(n_coils: int, rng: np.random.Generator) -> Array:
         offset = np.stack([x - centre.real, y - centre.imag, np.full_like(x, rng.uniform(-0.2, 0.2))], -1)
         moment = np.array([centre.real, centre.imag, 0]) / abs(centre) + rng.normal(size=3) * 0.2
         squared = (offset**2).sum(-1, keepdims=True) + softness**2
-        field = (3 * offset * (offset @ moment)[..., None] / squared - moment * (1 - 3 * softness**2 / squared)) / squared**1.5
+        field = (
+            3 * offset * (offset @ moment)[..., None] / squared - moment * (1 - 3 * softness**2 / squared)
+        ) / squared**1.5
         ripple = rng.uniform(0, 0.5) * smooth_field((NODES, NODES), 4, rng)
         maps.append(field @ receive * np.exp(1j * (ripple + rng.uniform(0, 2 * np.pi))))
     stack = np.array(maps)

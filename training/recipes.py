@@ -14,7 +14,7 @@ class Recipe:
     steps: int
     optimiser: Literal["muon", "adam"] = "muon"
     schedule: Literal["decay", "cyclic"] = "decay"
-    learning_rate: float = 2e-3  # the highest
+    learning_rate: float = 3e-3  # the highest
     gradient_clip: float = 1.0
     batch: int = 2  # scans a step, on each process
     frames: int = 4  # of each scan a step; gradients flow through these
@@ -47,7 +47,9 @@ class Recipe:
         return self.learning_rate * min((step + 1) / 100, 1, 0.01 + (1 - step / self.steps) / 0.7)
 
     def sizes_at(self, step: int) -> tuple[int, ...]:
-        return self.late_sizes if self.late_sizes and step >= math.ceil(self.steps * (1 - self.late_share)) else self.sizes
+        return (
+            self.late_sizes if self.late_sizes and step >= math.ceil(self.steps * (1 - self.late_share)) else self.sizes
+        )
 
 
 RECIPES = {

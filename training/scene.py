@@ -89,7 +89,9 @@ class Scene:
         return np.stack([self._field(cells), self._field(cells)])
 
     def _bump(self, at: Array, radius: float) -> Array:
-        return np.exp(-((self._y - np.float32(at[0])) ** 2 + (self._x - np.float32(at[1])) ** 2) / np.float32(2 * radius**2))
+        return np.exp(
+            -((self._y - np.float32(at[0])) ** 2 + (self._x - np.float32(at[1])) ** 2) / np.float32(2 * radius**2)
+        )
 
     def _vary(self, heart: Array, magnification: float, margin: float) -> None:
         rng, still = self._rng, len(self.cine.frames) == 1
@@ -148,7 +150,9 @@ class Scene:
         gain = (magnitude + np.float32(1e-3)) ** np.float32(self._gamma - 1)
         if self._flicker:
             self._flow = 0.7 * self._flow + 0.7 * rng.standard_normal(self._flow.shape, np.float32)
-            gain *= 1 + np.float32(self._flicker) * self._heart * np.minimum(magnitude, 1) * enlarge(self._flow, self.shape)
+            gain *= 1 + np.float32(self._flicker) * self._heart * np.minimum(magnitude, 1) * enlarge(
+                self._flow, self.shape
+            )
         if self._bolus:
             arrival = np.float32(self._bolus * contraction(self._n_frames / 70))
             gain *= 1 + arrival * self._heart * np.minimum(magnitude, 1)

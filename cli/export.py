@@ -1,0 +1,16 @@
+from argparse import Namespace
+
+from ..export.onnx_export import N_CHECKED_FRAMES, export
+from ..models.checkpoint import FILE_NAME, Checkpoint
+from ..streams.outputs import new_output
+
+
+def run(options: Namespace) -> None:
+    source = options.checkpoint / FILE_NAME if options.checkpoint.is_dir() else options.checkpoint
+    if options.output.suffix != ".onnx":
+        raise ValueError("the output's name must end in .onnx")
+    with new_output(options.output, options.force, [source]) as scratch:
+        content, difference = export(Checkpoint.load(source))
+        scratch.write_bytes(content)
+    print(f"{options.output}: ONNX Runtime is within {difference:.1e} of PyTorch over {N_CHECKED_FRAMES} frames")
+    print(f"`kostal install {options.output}` makes it selectable by name")

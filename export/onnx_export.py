@@ -1,0 +1,155 @@
+"""A checkpoint as one ONNX file, written only if ONNX Runtime reproduces PyTorch over a whole scan."""
+
+import dataclasses
+import itertools
+import json
+import logging
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper
+
+from ..models import runtime
+from ..models.checkpoint import Checkpoint, Network
+from ..models.live_network import LiveNetwork
+from ..models.reconstructors import KostalReconstructor, LiveReconstructor
+from ..mri.arrays import Array
+from ..mri.gridding import Gridder
+from ..training.cine import phantom
+from ..training.examples import plain_examples
+from ..training.simulation import Protocol
+
+OPSET, IR_VERSION = 18, 9
+N_CHECKED_FRAMES = 50
+TOLERANCE = 1e-3  # of the brightest pixel, in any frame
+_OUTPUTS = ["output", "hidden"]
+
+
+def export(checkpoint: Checkpoint) -> tuple[bytes, float]:
+    """The file's bytes, and the largest difference from PyTorch as a share of the brightest pixel."""
+    network = checkpoint.network.eval()
+    graphs = [
+        _stage_graph(stage, inputs, number)
+        for number, (stage, inputs) in enumerate(zip(network.stages, _examples(network), strict=True))
+    ]
+    inputs = [helper.make_tensor_value_info("stage", TensorProto.INT64, [])]
+    inputs += [_tensor(f"input_{number}") for number in range(runtime.N_INPUTS)]
+    nodes = _choice(graphs, 0, _OUTPUTS)
+    graph = helper.make_graph(nodes, network.kind, inputs, [_tensor(name) for name in _OUTPUTS])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+    description = {
+        "format": runtime.FORMAT,
+        "kind": network.kind,
+        "n_stages": len(graphs),
+        "hidden_layout": network.hidden_layout,
+        "multiple": network.multiple,
+        "settings": dataclasses.asdict(network.settings),
+        "training": checkpoint.training,
+    }
+    helper.set_model_props(model, {runtime.METADATA_KEY: json.dumps(description)})
+    onnx.checker.check_model(model)
+    content = model.SerializeToString()
+    difference = disagreement(network, content)
+    if not difference <= TOLERANCE:
+        raise ValueError(
+            f"ONNX Runtime and PyTorch differ by {difference:.2g} within {N_CHECKED_FRAMES} frames; nothing was written"
+        )
+    return content, difference
+
+
+def disagreement(network: Network, content: bytes) -> float:
+    """Run both on one simulated scan, each with its own state, at a size and coil count that export did not see."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "exported.onnx"
+        path.write_bytes(content)
+        exported = runtime.load_model(str(path), device="cpu")
+    original = dataclasses.replace(exported, stages=[_on_arrays(stage) for stage in network.stages])
+    size = network.multiple * -(-80 // network.multiple)
+    examples = list(
+        itertools.islice(
+            plain_examples(phantom(np.random.default_rng(0), size), Protocol(size, 5), 3, False, 0), N_CHECKED_FRAMES
+        )
+    )
+    movies = []
+    for model in original, exported:
+        if isinstance(network, LiveNetwork):
+            live = LiveReconstructor(model, (size, size))
+            movies.append(np.array([live(example.kspace, example.trajectory) for example in examples]))
+        else:
+            gridder, kostal = Gridder((size, size)), KostalReconstructor(model)
+            movies.append(np.array([kostal(*gridder.with_mask(e.kspace, e.trajectory, False)) for e in examples]))
+    return float(np.abs(movies[1] - movies[0]).max() / np.abs(movies[0]).max())
+
+
+def _on_arrays(stage: torch.nn.Module) -> Callable[..., list[Array]]:
+    @torch.no_grad()
+    def run(*arrays: Array) -> list[Array]:
+        return [output.numpy() for output in stage(*map(torch.tensor, arrays))]
+
+    return run
+
+
+def _tensor(name: str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 4)
+
+
+def _examples(network: Network) -> list[tuple[torch.Tensor, ...]]:
+    """Inputs of the right layout for each stage."""
+
+    def inputs(channels: list[int], hidden: tuple[int, int]) -> tuple[torch.Tensor, ...]:
+        layouts = [*((count, 1) for count in channels), hidden]
+        return tuple(
+            torch.zeros(2, count, 4 * network.multiple // patch, 6 * network.multiple // patch)
+            for count, patch in layouts
+        )
+
+    if isinstance(network, LiveNetwork):
+        return [inputs([2, 2, 1, 1], network.hidden_layout[0])] * len(network.stages)
+    return [inputs([2, 1, 2], network.hidden_layout[0]), inputs([1, 1, 1], network.hidden_layout[1])]
+
+
+def _stage_graph(stage: torch.nn.Module, inputs: tuple[torch.Tensor, ...], number: int) -> onnx.GraphProto:
+    """The stage as a branch that reads the outer graph's inputs."""
+    free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
+    names = [f"input_{index}" for index in range(len(inputs))]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about PyTorch's own internals
+        program: Any = torch.onnx.export(
+            stage,
+            inputs,
+            input_names=names,
+            opset_version=OPSET,
+            dynamic_shapes=[free] * len(inputs),
+            dynamo=True,
+            verbose=False,
+        )
+    graph = onnx.compose.add_prefix_graph(program.model_proto.graph, f"stage{number}/", rename_inputs=False)
+    del graph.input[:], graph.value_info[:], graph.metadata_props[:]
+    for node in graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the machine that exported it
+    outputs = [_tensor(output.name) for output in graph.output]
+    del graph.output[:]
+    graph.output.extend(outputs)
+    return graph
+
+
+def _choice(graphs: list[onnx.GraphProto], first: int, outputs: list[str]) -> list[onnx.NodeProto]:
+    """Nodes that run `graphs[stage]`. Fourier transforms lie between the stages, and stay outside the file."""
+    otherwise = graphs[-1]
+    if first < len(graphs) - 2:
+        names = [f"{name}_{first + 1}" for name in _OUTPUTS]
+        otherwise = helper.make_graph(
+            _choice(graphs, first + 1, names), f"from_{first + 1}", [], list(map(_tensor, names))
+        )
+    return [
+        helper.make_node("Constant", [], [f"number_{first}"], value_int=first),
+        helper.make_node("Equal", ["stage", f"number_{first}"], [f"is_{first}"]),
+        helper.make_node("If", [f"is_{first}"], outputs, then_branch=graphs[first], else_branch=otherwise),
+    ]

@@ -1,0 +1,108 @@
+"""Counting the readouts of one slice into frames, across wrapped counters, pauses and announced changes of plane."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import compress
+
+import ismrmrd
+import numpy as np
+
+from ..mri.arrays import Array
+from .messages import ENDS_FRAME, FRAMED, RESTARTS, seconds_between
+
+PAUSE_S = 2.0
+MOVE_MM = 2.0  # smaller moves, as in slice tracking, are followed like breathing
+TURN = 0.035  # two degrees
+FOLDED_FRAMES = 3  # the newest of those waiting; older spokes would blur the heart
+MOST_SPOKES = 2048
+
+
+@dataclass
+class Spokes:
+    readouts: list[ismrmrd.Acquisition]
+    indices: list[int]
+    restart: bool
+    n_folded: int = 0
+
+    def chosen(self, which: Array, restart: bool) -> "Spokes":
+        return Spokes(list(compress(self.readouts, which)), list(compress(self.indices, which)), restart)
+
+
+def _geometry(readout: ismrmrd.Acquisition) -> Array:
+    """Position, table, slice normal, then the in-plane axes, scaled so that 1 is a change."""
+    places = np.array([*readout.position, *readout.patient_table_position]) / MOVE_MM
+    return np.nan_to_num(
+        np.append(places, np.array([*readout.slice_dir, *readout.read_dir, *readout.phase_dir]) / TURN)
+    )
+
+
+def _layout(readout: ismrmrd.Acquisition) -> tuple[int, ...]:
+    centre = 0 if readout.trajectory_dimensions >= 2 else readout.center_sample
+    return (*readout.data.shape, readout.discard_pre, readout.discard_post, readout.trajectory_dimensions, centre)
+
+
+class Framer:
+    def __init__(self, spokes_per_frame: int, spoke_index: str) -> None:
+        self.spokes_per_frame, self.spoke_index = spokes_per_frame, spoke_index
+        self._spokes: deque[tuple[ismrmrd.Acquisition, int]] = deque(maxlen=MOST_SPOKES)
+        self._previous: ismrmrd.Acquisition | None = None
+        self._plane = self._last_geometry = np.zeros(15)
+        self._index = self._n_counted = self._n_folded = self._n_steady = 0
+        self._restart = True
+
+    def add(self, readout: ismrmrd.Acquisition, behind: bool) -> Spokes | None:
+        """The frame that this readout completes, if any. While `behind`, frames are held back and folded into one."""
+        self._index = self._next_index(readout)
+        if self._starts_afresh(readout):
+            self._spokes.clear()
+            self._restart = True
+        self._previous = readout
+        self._spokes.append((readout, self._index))
+        self._n_counted += 1
+        if not (
+            readout.is_flag_set(ENDS_FRAME) if readout.is_flag_set(FRAMED) else self._n_counted >= self.spokes_per_frame
+        ):
+            return None
+        n_spokes, self._n_counted = self._n_counted, 0
+        if not behind:
+            return self.rest()
+        self._n_folded += 1
+        while len(self._spokes) > (FOLDED_FRAMES - 1) * n_spokes:
+            self._spokes.popleft()
+        return None
+
+    def rest(self) -> Spokes:
+        """The spokes so far."""
+        spokes = Spokes(
+            [pair[0] for pair in self._spokes], [pair[1] for pair in self._spokes], self._restart, self._n_folded
+        )
+        self._spokes.clear()
+        self._restart, self._n_folded = False, 0
+        return spokes
+
+    def _next_index(self, readout: ismrmrd.Acquisition) -> int:
+        counter = readout.idx.kspace_encode_step_1
+        if self._previous is None:
+            return 0 if self.spoke_index == "arrival" else counter
+        last = self._previous.idx.kspace_encode_step_1
+        rise = (counter - last) % 65536
+        if self.spoke_index != "arrival" and 0 < rise < 1024:
+            return self._index + rise
+        return self._index + (counter - last if self.spoke_index == "counter" else 1)
+
+    def _starts_afresh(self, readout: ismrmrd.Acquisition) -> bool:
+        geometry, previous = _geometry(readout), self._previous
+        # Some sequences report each spoke's own axes. Those count only once they have been seen to stay put.
+        moved = np.abs(geometry - self._plane)[: 15 if self._n_steady else 9].max() > 1
+        steady = previous is not None and np.abs(geometry - self._last_geometry).max() <= 1
+        self._n_steady, self._last_geometry = self._n_steady + 1 if steady else 0, geometry
+        afresh = (
+            previous is None
+            or moved
+            or _layout(readout) != _layout(previous)
+            or abs(seconds_between(previous.acquisition_time_stamp, readout.acquisition_time_stamp)) > PAUSE_S
+            or (readout.is_flag_set(FRAMED) and readout.is_flag_set(RESTARTS))
+        )
+        if afresh:
+            self._plane = geometry
+        return bool(afresh)

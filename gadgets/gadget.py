@@ -1,0 +1,60 @@
+"""The base of all gadgets, and what a gadget knows of its scan."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from .header import Header
+from .messages import Frame, Message
+from .noise_store import NoiseStore
+from .properties import check_ranges
+
+
+@dataclass
+class Scan:
+    header: Header
+    noise: NoiseStore = field(default_factory=NoiseStore)
+    behind: bool = False  # a live scan's readouts are waiting, so images of this one would be old
+
+
+@dataclass
+class Gadget:
+    """A stage of a chain. A subclass's dataclass fields are its XML properties and its `--set` options.
+
+    `process` must pass on, at once, every message that it does not handle.
+    """
+
+    takes: ClassVar[type | None] = None  # Frame or CoilImages, where it works on those
+    per_series: ClassVar[bool] = True  # one instance for each slice, set and contrast
+    scan: Scan = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        check_ranges(self)
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        raise NotImplementedError
+
+
+@dataclass
+class FrameGadget(Gadget):
+    """A gadget that turns each frame into one message, with state that lasts until the plane changes."""
+
+    takes = Frame
+
+    def follow_plane(self) -> Callable[[Frame], Message]:
+        """A function of one frame, holding fresh state."""
+        raise NotImplementedError
+
+    def after_frame(self) -> None:
+        """Work that can wait until the frame's image has gone out."""
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        convert = None
+        for message in messages:
+            if not isinstance(message, Frame):
+                yield message
+                continue
+            if convert is None or message.restart:
+                convert = self.follow_plane()
+            yield convert(message)
+            self.after_frame()

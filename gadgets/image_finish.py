@@ -1,0 +1,84 @@
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ismrmrd
+import numpy as np
+
+from ..mri.arrays import Array, brightness, crop
+from .gadget import Gadget
+from .messages import CoilImages, Message
+from .properties import setting
+
+FORMAT = 1
+TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
+MOST_INTEGER = 4095
+WINDOW_FRAMES = 60
+
+
+@dataclass
+class ImageFinish(Gadget):
+    """Make MRD images at the recon matrix, with geometry, counters, a steady scale and a window."""
+
+    takes = CoilImages
+    series: int = setting(1, "The images' `image_series_index`.", 0, 65535)
+    pixel_type: Literal["float32", "uint16"] = setting(
+        "float32", "`uint16` gives the 12-bit integers that scanners show."
+    )
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        gain, level, age, count = 0.0, 0.0, 0, 0
+        for message in messages:
+            if not isinstance(message, CoilImages):
+                yield message
+                continue
+            if any(have < want for have, want in zip(message.pixels.shape[1:], self.scan.header.shape, strict=True)):
+                raise ValueError(f"an image of {message.pixels.shape[1:]} is smaller than the header's recon matrix")
+            pixels = crop(message.pixels, self.scan.header.shape)
+            if not np.isfinite(pixels).all():
+                raise ValueError("the reconstruction gave values that are not finite")
+            count += 1
+            if message.head.image_type == ismrmrd.IMTYPE_PHASE:
+                gain, offset = ((MOST_INTEGER + 1) / (2 * np.pi), 2048) if self.pixel_type == "uint16" else (1, 0)
+                yield self._image(message, pixels * gain + offset, count, gain, offset, (offset, 2 * np.pi * gain))
+                continue
+            now = brightness(np.abs(pixels[:, ::2, ::2]).max(0))
+            age = 1 if message.restart or not level else min(age + 1, WINDOW_FRAMES)
+            level += (now - level) / age
+            # The gain stays as it is, so that brightness can be compared, unless a new plane is far out of range.
+            if age == 1 and now and not 0.4 < gain * now / TISSUE_LEVEL < 2:
+                gain = TISSUE_LEVEL / now
+            width = 1.6 * level * gain or 1
+            yield self._image(message, pixels * np.float32(gain), count, gain or 1, 0, (width / 2, width))
+
+    def _image(
+        self, source: CoilImages, pixels: Array, count: int, gain: float, offset: float, window: tuple[float, float]
+    ) -> ismrmrd.Image:
+        head = ismrmrd.ImageHeader.from_buffer_copy(source.head)
+        if np.iscomplexobj(pixels):
+            if self.pixel_type == "uint16":
+                raise ValueError("complex images cannot be uint16; set ImageFinish.pixel_type=float32")
+            pixels, head.image_type = pixels.astype(np.complex64), ismrmrd.IMTYPE_COMPLEX
+        else:
+            head.image_type = (
+                ismrmrd.IMTYPE_PHASE if head.image_type == ismrmrd.IMTYPE_PHASE else ismrmrd.IMTYPE_MAGNITUDE
+            )
+            pixels = (np.rint(pixels).clip(0, MOST_INTEGER) if self.pixel_type == "uint16" else pixels).astype(
+                self.pixel_type
+            )
+        head.version, head.field_of_view, head.image_series_index = 1, self.scan.header.fov_mm, self.series
+        head.image_index, head.repetition = (count - 1) % 65535 + 1, (count - 1) % 65536
+        meta: dict[str, Any] = source.meta | {
+            "KOSTAL_Format": FORMAT,
+            "GADGETRON_DataRole": "Image",
+            "GADGETRON_ImageNumber": count,
+            "GADGETRON_ScaleRatio": f"{gain:.9g}",
+            "GADGETRON_ScaleOffset": offset,
+            "DataRole": "Image",
+            "Keep_image_geometry": 1,
+            "ImageRowDir": [f"{value:.9f}" for value in head.read_dir],
+            "ImageColumnDir": [f"{value:.9f}" for value in head.phase_dir],
+        }
+        for name, value in zip(("WindowCenter", "WindowWidth"), window, strict=True):
+            meta[name] = meta[f"GADGETRON_{name}"] = round(value) if window[1] > 100 else f"{value:.4g}"
+        return ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels[:, None])

@@ -1,0 +1,38 @@
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ..models.reconstructors import KostalReconstructor
+from ..models.runtime import Device, load_model
+from .gadget import Gadget
+from .messages import CoilImages, Message
+from .properties import setting
+
+
+@dataclass
+class Kostal(Gadget):
+    """The paper's recurrent network, on each coil's gridded k-space."""
+
+    takes = CoilImages
+    model: str = setting("kostal", "An installed model's name or, on the command line, an .onnx file.")
+    device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._model = load_model(self.model, "kostal", self.device)
+        self.provider = self._model.provider
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        reconstruct = KostalReconstructor(self._model)
+        for message in messages:
+            if isinstance(message, CoilImages):
+                if message.mask is None or str(message.meta.get("KOSTAL_GapsFilled")) != "0":
+                    raise ValueError(
+                        "Kostal needs the images and mask of a Gridding gadget with fill_gaps set to false"
+                    )
+                if any(side % self._model.multiple for side in message.mask.shape):
+                    raise ValueError(f"model {self.model} needs image sides that {self._model.multiple} divides")
+                if message.restart:
+                    reconstruct = KostalReconstructor(self._model)
+                message = message.with_pixels(reconstruct(message.pixels, message.mask))
+                message.meta = message.meta | {"KOSTAL_Provider": self.provider}
+            yield message

@@ -1,0 +1,43 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import ismrmrd
+import numpy as np
+
+from ..models.reconstructors import LiveReconstructor
+from ..models.runtime import Device, load_model
+from .gadget import FrameGadget
+from .messages import CoilImages, Frame
+from .properties import setting
+
+
+@dataclass
+class KostalLive(FrameGadget):
+    """The data-consistent recurrent network: spokes in, one coil-combined image out."""
+
+    model: str = setting("kostal_live", "An installed model's name or, on the command line, an .onnx file.")
+    device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
+    output: Literal["magnitude", "complex", "phase"] = setting(
+        "magnitude", "The phase is that of the first virtual coil."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._model = load_model(self.model, "kostal_live", self.device)
+        self.provider = self._model.provider
+
+    def follow_plane(self) -> Callable[[Frame], CoilImages]:
+        self._reconstruct = LiveReconstructor(self._model, self.scan.header.shape)
+        return self._convert
+
+    def _convert(self, frame: Frame) -> CoilImages:
+        image = self._reconstruct(frame.kspace, frame.trajectory)
+        image = np.abs(image) if self.output == "magnitude" else image * self._reconstruct.smooth_phase()
+        images = frame.images(image[None], meta={"KOSTAL_Provider": self.provider})
+        if self.output == "phase":
+            images.pixels, images.head.image_type = np.angle(images.pixels), ismrmrd.IMTYPE_PHASE
+        return images
+
+    def after_frame(self) -> None:
+        self._reconstruct.prepare()

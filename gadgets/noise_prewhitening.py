@@ -1,0 +1,61 @@
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import ismrmrd
+import numpy as np
+
+from ..mri.arrays import Array
+from ..mri.noise import bandwidth_gain, whitening_matrix
+from .gadget import Gadget
+from .messages import Message, Notice, head_of, is_imaging
+from .noise_store import Noise, with_readout
+
+LEAST_SAMPLES_A_CHANNEL = 4
+
+
+@dataclass
+class NoisePrewhitening(Gadget):
+    """Decorrelate the channels and give each unit noise, from noise readouts or the scan's noise dependency."""
+
+    per_series = False
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        header, store = self.scan.header, self.scan.noise
+        bandwidth = header.number("acquisitionSystemInformation/relativeReceiverNoiseBandwidth", 0)
+        measured: Noise | None = None
+        matrices: dict[int, tuple[Array, float] | None] = {}  # by channel count, each fixed once it is in use
+        for message in messages:
+            if isinstance(message, ismrmrd.Acquisition) and message.is_flag_set(ismrmrd.ACQ_IS_NOISE_MEASUREMENT):
+                if measured := with_readout(measured, message, header):
+                    store.keep(header.measurement_id, measured)
+                continue
+            if is_imaging(message):
+                n_channels = message.active_channels
+                if n_channels not in matrices:
+                    noise, reason = self._choose(measured, n_channels)
+                    matrices[n_channels] = noise and (whitening_matrix(noise.covariance), noise.dwell_us)
+                    if reason:
+                        yield Notice(f"{reason}; the channels are not prewhitened")
+                if found := matrices[n_channels]:
+                    gain = bandwidth_gain(found[1], message.sample_time_us, bandwidth if bandwidth > 0 else 1)
+                    with np.errstate(all="ignore"):  # corrupt readouts are dropped at framing
+                        message = ismrmrd.Acquisition(
+                            head_of(message), found[0] * np.float32(gain) @ message.data, message.traj
+                        )
+            yield message
+
+    def _choose(self, measured: Noise | None, n_channels: int) -> tuple[Noise | None, str]:
+        """The noise to use, or why there is none although some was expected."""
+        header, store = self.scan.header, self.scan.noise
+        noise = store.given or measured or store.find(header.noise_dependency)
+        if noise is None:
+            return None, "the noise scan that this one depends on was not received" if header.noise_dependency else ""
+        if noise is not measured:
+            noise = noise.for_coils(header.coil_names)
+        if noise is None or len(noise.products) != n_channels:
+            if store.given:
+                raise ValueError(f"the noise file does not hold this scan's {n_channels} channels")
+            return None, f"the noise was not measured on this scan's {n_channels} channels"
+        if noise.n_samples < LEAST_SAMPLES_A_CHANNEL * n_channels:
+            return None, f"{noise.n_samples} noise samples are too few for {n_channels} channels"
+        return noise, ""

@@ -1,0 +1,15 @@
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ..mri.outer_volume import OuterVolume
+from .gadget import FrameGadget
+from .messages import Frame
+
+
+@dataclass
+class OuterVolumeRemoval(FrameGadget):
+    """Subtract the signal of anatomy beyond the field of view, which would show as a bright rim and streaks."""
+
+    def follow_plane(self) -> Callable[[Frame], Frame]:
+        remove = OuterVolume(self.scan.header.shape)
+        return lambda frame: replace(frame, kspace=remove(frame.kspace, frame.trajectory))

@@ -1,0 +1,146 @@
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import ismrmrd
+import numpy as np
+
+from ..mri.arrays import Array
+from ..mri.trajectory import spoke_trajectory
+from .angle_step import AngleStep, AngleStepFinder
+from .framing import Framer, Spokes
+from .gadget import Gadget
+from .messages import FRAMED, Frame, Message, Notice, head_of, is_imaging, kept_samples
+from .properties import setting
+from .sampling import LEAST_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
+
+MOST_CHANNELS = 256
+MOST_SAMPLES = 8192
+SPIKE = 30  # times the frame's median peak; every spoke crosses k = 0, so their peaks are alike
+
+
+@dataclass
+class Trajectory(Gadget):
+    """Gather radial readouts into frames with their k-space positions. Other and corrupt readouts are dropped."""
+
+    spokes_per_frame: int = setting(10, "New spokes in each image.", 1, 2048)
+    units: Units = setting("auto", "Of a stored trajectory. `auto` goes by how far it reaches.")
+    angle_increment_deg: float | None = setting(
+        None, "Without a stored trajectory. `auto` finds it from the data.", -360, 360
+    )
+    first_angle_deg: float = setting(0.0, "The angle of spoke 0.", -360, 360)
+    sign: Literal["positive", "negative"] = setting("positive", "`positive` turns from kx toward ky.")
+    wrap_deg: float = setting(360.0, "180 if the sequence folds its angles into half a turn.", 180, 360)
+    spoke_index: Literal["auto", "counter", "arrival"] = setting(
+        "auto", "`counter` is `kspace_encode_step_1`; `auto` follows it where it rises and counts on where it does not."
+    )
+    fov_offset: Literal["applied", "unapplied"] = setting(
+        "applied", "`unapplied` if the data are centred on the isocentre rather than on the readouts' `position`."
+    )
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        framer, state = Framer(self.spokes_per_frame, self.spoke_index), _State(AngleStepFinder(self.scan.header))
+        for message in messages:
+            if is_imaging(message):
+                self._check(message)
+                if spokes := framer.add(message, self.scan.behind):
+                    yield from self._frames(spokes, state, last=False)
+            elif not isinstance(message, ismrmrd.Acquisition):
+                yield message
+        yield from self._frames(framer.rest(), state, last=True)
+
+    def _check(self, readout: ismrmrd.Acquisition) -> None:
+        kind, kept = self.scan.header.trajectory, kept_samples(readout)
+        if readout.trajectory_dimensions < 2 and kind not in ("radial", "goldenangle", "other", ""):
+            raise ValueError(f"the scan is {kind[:20].capitalize()}; this pipeline takes 2-D radial scans")
+        if readout.idx.kspace_encode_step_2 and self.scan.header.number("encoding/encodedSpace/matrixSize/z", 1) > 1:
+            raise ValueError("the scan is 3-D; this pipeline takes 2-D radial scans")
+        if not (
+            1 <= readout.active_channels <= MOST_CHANNELS and LEAST_SAMPLES <= kept.stop - kept.start <= MOST_SAMPLES
+        ):
+            raise ValueError(
+                f"a readout has {readout.active_channels} channels of {kept.stop - kept.start} samples; "
+                f"the limits are 1 to {MOST_CHANNELS} and {LEAST_SAMPLES} to {MOST_SAMPLES}"
+            )
+
+    def _frames(self, spokes: Spokes, state: "_State", last: bool) -> Iterator[Message]:
+        if spokes.n_folded:
+            yield Notice(f"reconstruction fell behind the scanner; {spokes.n_folded} frames were folded into the next")
+        if spokes.readouts:
+            kspace = np.stack([readout.data[:, kept_samples(readout)] for readout in spokes.readouts], 1)
+            peaks = np.abs(kspace.view(np.float32)).max((0, 2))
+            good = np.isfinite(peaks) & [np.isfinite(readout.traj).all() for readout in spokes.readouts]
+            if peaks[good].any():
+                good &= peaks / SPIKE <= np.median(peaks[good & (peaks > 0)])
+            if not good.all() and not state.told_corrupt:
+                state.told_corrupt = True
+                yield Notice("readouts that are not finite, or far stronger than their neighbours, are being dropped")
+            state.restart |= spokes.restart
+            if good.any():
+                spokes, state.restart = spokes.chosen(good, state.restart), False
+                state.waiting.append((spokes, kspace if good.all() else kspace[:, good], float(peaks[good].max())))
+        if not state.waiting:
+            return
+        step = None
+        if not _has_trajectory(state.waiting[-1][0]):
+            step = self._angle_step(state, last)
+            if step is None:
+                return
+        while state.waiting:
+            yield self._frame(*state.waiting.pop(0), step, state)
+
+    def _angle_step(self, state: "_State", last: bool) -> AngleStep | None:
+        if self.angle_increment_deg is not None:
+            return AngleStep(self.angle_increment_deg, self.wrap_deg)
+        spokes, kspace, _ = state.waiting[-1]
+        header, radii = self.scan.header, nominal_radii(spokes.readouts[0])
+        if spokes.restart:
+            state.finder.stop_checking()
+        if spokes is state.searched:
+            kspace = kspace * 0
+        state.searched = spokes
+        state.finder.add(
+            kspace, radii * to_recon_pixels(header, len(radii))[0] * header.shape[1], np.array(spokes.indices), last
+        )
+        return state.finder.step
+
+    def _frame(self, spokes: Spokes, kspace: Array, peak: float, step: AngleStep | None, state: "_State") -> Frame:
+        header, first = self.scan.header, spokes.readouts[0]
+        if step is None:
+            points = np.stack([readout.traj[kept_samples(readout), :2] for readout in spokes.readouts])
+            units = "cycles_per_pixel" if first.is_flag_set(FRAMED) else self.units
+            points = points / np.float32(unit_divisor(points, units, header))
+        else:
+            angles = self.first_angle_deg + step.angles(np.array(spokes.indices)) * (
+                1 if self.sign == "positive" else -1
+            )
+            reversed_ = np.array([readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) for readout in spokes.readouts])
+            points = spoke_trajectory(angles + 180 * reversed_, nominal_radii(first))
+        points = points * to_recon_pixels(header, points.shape[1]).astype(np.float32)
+        usable = usable_samples(points)
+        kspace, points = kspace[..., usable], points[:, usable]
+        if self.fov_offset == "unapplied":
+            offset_mm = np.array([first.read_dir, first.phase_dir]) @ np.array(first.position)
+            kspace = kspace * np.exp(2j * np.pi * points @ (offset_mm * header.shape[::-1] / header.fov_mm[:2])).astype(
+                np.complex64
+            )
+        if peak and (not state.gain or spokes.restart):
+            # Squares of the signal must fit single precision.
+            state.gain = 1.0 if 1e-6 < peak < 1e9 else 2.0 ** -np.clip(np.round(np.log2(peak)), -120, 120)
+        if state.gain not in (0, 1):
+            kspace = kspace * np.float32(state.gain)
+        return Frame(kspace, points, [head_of(readout) for readout in spokes.readouts], spokes.restart)
+
+
+def _has_trajectory(spokes: Spokes) -> bool:
+    return spokes.readouts[0].trajectory_dimensions >= 2 and bool(spokes.readouts[0].traj[:, :2].any())
+
+
+@dataclass
+class _State:
+    finder: AngleStepFinder
+    waiting: list[tuple[Spokes, Array, float]] = field(default_factory=list)  # for the angle step
+    searched: Spokes | None = None
+    restart: bool = False
+    told_corrupt: bool = False
+    gain: float = 0

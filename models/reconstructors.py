@@ -1,0 +1,73 @@
+"""The two networks on plain arrays, a frame at a time. Each object follows one plane; make a new one for the next."""
+
+from functools import partial
+
+import numpy as np
+
+from ..mri.arrays import Array, Shape, crop, from_planes, padded, to_images, to_planes
+from ..mri.coil_maps import enlarge
+from ..mri.projection import Projection
+from ..mri.sense import SenseTracker
+from ..mri.threads import in_parts
+from ..mri.view_sharing import SharedFrames
+from .recurrence import KostalState, advance_kostal, advance_live, blank_kostal, blank_live
+from .runtime import Model
+
+_zeros = partial(np.zeros, dtype=np.float32)
+
+
+class LiveReconstructor:
+    """Spokes in, a coil-combined complex image of `shape` out."""
+
+    def __init__(self, model: Model, shape: Shape) -> None:
+        self.model, self.shape = model, shape
+        self._tracker = SenseTracker(padded(shape, model.multiple))
+        self._state = blank_live(_zeros, 1, self._tracker.shape, model.hidden_layout)
+
+    def __call__(self, kspace: Array, trajectory: Array) -> Array:
+        """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
+        frame = self._frame = self._tracker(kspace, trajectory)
+        encoding = Projection(trajectory, frame.maps)
+
+        def residual_image(planes: Array) -> Array:
+            return to_planes(encoding.residual_image(from_planes(planes[0]), frame.kspace, frame.weights))[None]
+
+        self._state = advance_live(self._state, self.model.stages, residual_image, np.float32(frame.rescale))
+        return from_planes(crop(self._state.image[0], self.shape) * np.float32(frame.scale * frame.kspace.any()))
+
+    def smooth_phase(self) -> Array:
+        """The unit phasors (y, x) that give the last image the phase of the first coil."""
+        maps = self._frame.maps
+        return np.exp(1j * np.angle(crop(enlarge(maps.coarse[0], maps.shape, maps.extent), self.shape)))
+
+    def prepare(self) -> None:
+        """Do now what the next frame would otherwise begin with."""
+        self._tracker.learn()
+
+
+class KostalReconstructor:
+    """Gridded coil images and their mask in, a magnitude image of each coil out. Sides are multiples of the model's."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._frames = SharedFrames()
+        self._state: KostalState | None = None
+
+    def __call__(self, coil_images: Array, mask: Array) -> Array:
+        """(coils, y, x) and (ky, kx), from `Gridder.with_mask(..., fill_gaps=False)` -> (coils, y, x)."""
+        frame, model = self._frames(coil_images, mask), self.model
+        state = self._state or blank_kostal(_zeros, len(coil_images), mask.shape, model.hidden_layout)
+        self._state = advance_kostal(
+            state,
+            model.stages,
+            _to_magnitude,
+            frame.kspace,
+            frame.mask,
+            np.float32(frame.rescale),
+            model.settings["output"],
+        )
+        return self._state.image[:, 0] * np.float32(frame.scale * frame.kspace.any())
+
+
+def _to_magnitude(kspace: Array) -> Array:
+    return np.concatenate(in_parts(lambda coils: np.abs(to_images(from_planes(kspace[coils]))), len(kspace)))[:, None]

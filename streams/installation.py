@@ -1,0 +1,98 @@
+"""Putting pipelines into a Gadgetron installation, and a user's own models and pipelines into their library."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ..gadgets.header import parse_xml
+from ..gadgets.pipeline import PIPELINES, Pipeline, check_overrides, refuse_paths
+from ..models.library import MODELS
+from .outputs import new_output
+
+CONFIG_FOLDER = Path("share/gadgetron/config")
+_IMPORT_CHECK = "import gadgetron, kostal.streams.node, kostal.gadgets.kostal_live"
+
+
+def register(source: Path, name: str | None = None, force: bool = False) -> Path:
+    """Check a model (.onnx) or a pipeline (.xml), and copy it to where its name finds it."""
+    if source.suffix == MODELS.suffix:
+        from ..models.runtime import load_model
+
+        shelf = MODELS
+        load_model(str(source))
+    elif source.suffix == PIPELINES.suffix:
+        shelf = PIPELINES
+        Pipeline.parse(source.read_bytes()).gadgets()
+    else:
+        raise ValueError(f"{source} is neither a model (.onnx) nor a pipeline (.xml)")
+    target = shelf.place_for(name or source.stem)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with new_output(target, force, [source]) as scratch:
+        shutil.copyfile(source, scratch)
+    return target
+
+
+def gadgetron_home(told: Path | None) -> Path:
+    """As told, else GADGETRON_HOME, else the prefix of the `gadgetron` on PATH."""
+    program = shutil.which("gadgetron")
+    home = told or os.environ.get("GADGETRON_HOME") or (program and Path(program).resolve().parent.parent)
+    if not home:
+        raise ValueError("found no Gadgetron on PATH or in GADGETRON_HOME; give --gadgetron-home")
+    if not (Path(home) / CONFIG_FOLDER).is_dir():
+        raise ValueError(f"{home} is not a Gadgetron home: it has no {CONFIG_FOLDER}")
+    return Path(home)
+
+
+def check_python(python: str | None) -> str:
+    """The Python that a server with this PATH would start, once it has imported what a node needs."""
+    program = shutil.which(python) if python else shutil.which("python") or shutil.which("python3")
+    if program is None:
+        raise ValueError(f"found no {python or 'python'} for Gadgetron to start; give --python, or use --connect")
+    result = subprocess.run(
+        [program, "-c", _IMPORT_CHECK], capture_output=True, text=True, cwd=Path(program).parent, check=False
+    )
+    if result.returncode:
+        raise ValueError(
+            f"{program} cannot run the gadgets ({result.stderr.strip().rpartition(chr(10))[2]}); "
+            "put the environment with kostal-gadgets first on the server's PATH, or use --connect"
+        )
+    return program
+
+
+def gadgetron_xml(name: str, connect: tuple[str, int] | None, overrides: Mapping[str, str]) -> bytes:
+    """An installed pipeline for the server, as an <execute> node or a <connect> node."""
+    pipeline = Pipeline.load(PIPELINES.find(name))
+    pipeline.set_where_present(overrides).gadgets()
+    for stage in pipeline.stages:
+        refuse_paths(stage, stage.properties)
+    root = parse_xml(PIPELINES.find(name).read_bytes(), "the pipeline")
+    if root.find("stream") is None:  # only the inner configuration was registered
+        root = parse_xml(PIPELINES.find("noise").read_bytes(), "the pipeline")
+    (node,) = root.iterfind("stream/external")
+    node[:] = [child for child in node if child.tag in ("readers", "writers")]
+    if connect:
+        ElementTree.SubElement(node, "connect", address=connect[0], port=str(connect[1]))
+    else:
+        ElementTree.SubElement(node, "execute", type="python", name=f"{__package__}.node", target="run")
+    node.append(pipeline.to_element())
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"
+
+
+def install_pipelines(
+    home: Path, connect: tuple[str, int] | None, overrides: Mapping[str, str], force: bool
+) -> list[Path]:
+    """Write every pipeline into the server's configuration folder; none, if one would replace a different file."""
+    check_overrides(overrides)
+    contents = {
+        home / CONFIG_FOLDER / f"{name}.xml": gadgetron_xml(name, connect, overrides) for name in PIPELINES.entries()
+    }
+    changed = {path: content for path, content in contents.items() if not path.exists() or path.read_bytes() != content}
+    with contextlib.ExitStack() as outputs:
+        for path, content in changed.items():
+            outputs.enter_context(new_output(path, force)).write_bytes(content)
+    return list(contents)

@@ -1,0 +1,20 @@
+"""The target of Gadgetron's <execute>: `python -m gadgetron PORT kostal.streams.node run`."""
+
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from .session import Service, Session
+from .wire import Id, Text
+
+
+def run(connection: Any) -> None:
+    """Take over from gadgetron-python, which has read the configuration and the header.
+
+    Its own reader spins for ever if the server vanishes.
+    """
+    link = connection.socket.socket
+    already_read = [Text(Id.CONFIG_TEXT, connection.raw_bytes.config), Text(Id.HEADER, connection.raw_bytes.header)]
+    connection.socket.close = link.close  # the session sends the close message, and a second would be an error
+    with threadpool_limits(1, "blas"):
+        Session(link, Service()).run(already_read)

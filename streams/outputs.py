@@ -1,0 +1,33 @@
+"""Outputs that appear whole or not at all, and never replace a file unasked."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def new_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+    """A scratch path to write a file or a folder of DICOM files to. It becomes `path` if no error ends the block."""
+
+    def check() -> None:
+        if not path.exists():
+            return
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise FileExistsError(f"{path} is an input, and will not be replaced")
+        if path.is_dir() and (path.suffix.lower() != ".dcm" or any(entry.suffix != ".dcm" for entry in path.iterdir())):
+            raise FileExistsError(f"{path} is a folder with other contents, and will not be replaced")
+        if not force:
+            raise FileExistsError(f"{path} exists; choose another name, or add --force to replace it")
+
+    check()
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"the folder {path.parent} does not exist")
+    with tempfile.TemporaryDirectory(prefix=".kostal-", dir=path.parent) as folder:
+        scratch = Path(folder) / path.name
+        yield scratch
+        check()
+        if path.is_dir() or (scratch.is_dir() and path.exists()):
+            shutil.move(path, Path(folder) / ".replaced")
+        scratch.replace(path)

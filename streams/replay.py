@@ -1,0 +1,68 @@
+"""A raw file through a pipeline, into an image file."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import ismrmrd
+from threadpoolctl import threadpool_limits
+
+from ..gadgets.chain import run_chain
+from ..gadgets.gadget import Scan
+from ..gadgets.messages import Message, Notice
+from ..gadgets.noise_store import NoiseStore
+from ..gadgets.pipeline import Pipeline
+from .image_files import writer_for
+from .mrd_file import RawFile
+from .outputs import new_output
+
+log = logging.getLogger("kostal")
+
+
+def noise_for(raw: RawFile, noise_path: Path | None) -> NoiseStore:
+    """The noise of a separate file, or of the scan's dependency where that is another group of its own file."""
+    if noise_path is not None:
+        with RawFile(noise_path) as file:
+            if (noise := file.noise()) is None:
+                raise ValueError(f"{noise_path} holds no noise readouts")
+        return NoiseStore(noise)
+    store = NoiseStore()
+    for group in raw.groups if raw.header.noise_dependency else ():
+        with RawFile(raw.path, group) as other:
+            if other.header.measurement_id == raw.header.noise_dependency and (noise := other.noise()):
+                store.keep(other.header.measurement_id, noise)
+    return store
+
+
+def replay(
+    source: Path,
+    pipeline: Pipeline,
+    output: Path,
+    group: str | None = None,
+    noise_path: Path | None = None,
+    force: bool = False,
+    progress: Callable[[Iterable[Message], int], Iterable[Message]] = lambda messages, _total: messages,
+) -> int:
+    """Write every frame's image, and return their number."""
+    count = 0
+
+    def images(messages: Iterable[Message]) -> Iterator[ismrmrd.Image]:
+        nonlocal count
+        for message in messages:
+            if isinstance(message, Notice):
+                log.warning(message.text)
+            elif isinstance(message, ismrmrd.Image):
+                count += 1
+                yield message
+            elif isinstance(message, ismrmrd.Acquisition):
+                raise ValueError("this pipeline gives readouts, not images; it belongs ahead of another Gadgetron node")
+        if not count:
+            raise ValueError(f"{source} holds no imaging readouts")
+
+    with RawFile(source, group) as raw:
+        write = writer_for(output, raw.n_readouts)
+        with new_output(output, force, [source, noise_path or source]) as scratch:
+            gadgets, scan = pipeline.gadgets(), Scan(raw.header, noise_for(raw, noise_path))
+            with threadpool_limits(1, "blas"):
+                write(images(run_chain(gadgets, scan, progress(raw.messages(), raw.n_readouts))), scratch, raw.header)
+    return count

@@ -1,0 +1,69 @@
+"""What a raw file holds, and which pipelines can take it. It says nothing about the patient."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import ismrmrd
+
+from ..gadgets.chain import run_chain
+from ..gadgets.gadget import Scan
+from ..gadgets.messages import is_imaging, seconds_between, series_of
+from ..gadgets.pipeline import PIPELINES, Pipeline
+from .mrd_file import RawFile, open_hdf5, scan_groups
+
+
+def summarise(path: Path, group: str | None = None) -> Iterator[str]:
+    """Lines about each scan in the file, or about the one in `group`."""
+    with open_hdf5(path) as file:
+        groups = [group] if group else scan_groups(file)
+    for name in groups or [None]:
+        with RawFile(path, name) as raw:
+            yield f"{path}: /{name}"
+            yield from (f"  {label:<12}{text}" for label, text in _contents(raw))
+            yield from (
+                f"  {pipeline:<11} {_verdict(raw, pipeline)}" for pipeline in PIPELINES.entries() if pipeline != "noise"
+            )
+
+
+def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
+    header, kinds, layouts, series, stamps = raw.header, Counter[str](), Counter[tuple[int, ...]](), set(), []
+    for readout in raw.readouts():
+        noise = readout.is_flag_set(ismrmrd.ACQ_IS_NOISE_MEASUREMENT)
+        kinds["imaging" if is_imaging(readout) else "noise" if noise else "other"] += 1
+        if is_imaging(readout):
+            layouts[(*readout.data.shape, readout.trajectory_dimensions)] += 1
+            series.add(series_of(readout))
+            stamps[1:] = [readout.acquisition_time_stamp]
+    yield "trajectory", header.trajectory or "not stated"
+    for space in "encoded", "recon":
+        matrix, fov = (
+            " x ".join(header.text(f"encoding/{space}Space/{part}/{axis}") or "?" for axis in "xyz")
+            for part in ("matrixSize", "fieldOfView_mm")
+        )
+        yield space, f"{matrix} pixels, {fov} mm"
+    yield "readouts", ", ".join(f"{kinds[kind]} {kind}" for kind in ("imaging", "noise", "other"))
+    for (n_channels, n_samples, n_axes), _ in layouts.most_common(3):
+        yield (
+            "layout",
+            f"{n_channels} channels of {n_samples} samples, {f'{n_axes} trajectory columns' if n_axes else 'no stored trajectory'}",
+        )
+    yield "series", f"{len(series)} (slices, sets and contrasts)"
+    yield "waveforms", str(sum(1 for _ in raw.waveforms()))
+    if stamps:
+        yield "duration", f"{seconds_between(stamps[0], stamps[-1]):.2f} s"
+    if header.noise_dependency:
+        yield "noise", "in another measurement; give its file to `recon --noise`"
+
+
+def _verdict(raw: RawFile, name: str) -> str:
+    """By running the pipeline up to its first image."""
+    try:
+        messages = run_chain(Pipeline.load(PIPELINES.find(name)).gadgets(), Scan(raw.header), raw.messages())
+        return (
+            "can take it"
+            if any(isinstance(message, ismrmrd.Image) for message in messages)
+            else "no: it gives no image"
+        )
+    except ValueError as error:
+        return f"no: {error}"
