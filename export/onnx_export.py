@@ -102,16 +102,15 @@ def _tensor(name: str) -> onnx.ValueInfoProto:
 def _examples(network: Network) -> list[tuple[torch.Tensor, ...]]:
     """Inputs of the right layout for each stage."""
 
-    def inputs(channels: list[int], hidden: tuple[int, int]) -> tuple[torch.Tensor, ...]:
-        layouts = [*((count, 1) for count in channels), hidden]
-        return tuple(
-            torch.zeros(2, count, 4 * network.multiple // patch, 6 * network.multiple // patch)
-            for count, patch in layouts
-        )
+    def inputs(*layouts: tuple[int, int]) -> tuple[torch.Tensor, ...]:
+        side = 2 * network.multiple
+        return tuple(torch.zeros(2, channels, 2 * side // patch, 3 * side // patch) for channels, patch in layouts)
 
+    first, last = network.hidden_layout
     if isinstance(network, LiveNetwork):
-        return [inputs([2, 2, 1, 1], network.hidden_layout[0])] * len(network.stages)
-    return [inputs([2, 1, 2], network.hidden_layout[0]), inputs([1, 1, 1], network.hidden_layout[1])]
+        coarse = inputs((2, 2), (2, 2), (1, 2), (1, 2), first, last)
+        return [coarse] * (len(network.stages) - 1) + [inputs((2, 1), (2, 1), (1, 1), (1, 1), last, first)]
+    return [inputs((2, 1), (1, 1), (2, 1), first), inputs((1, 1), (1, 1), (1, 1), last)]
 
 
 def _stage_graph(stage: torch.nn.Module, inputs: tuple[torch.Tensor, ...], number: int) -> onnx.GraphProto:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 
 import ismrmrd
@@ -28,12 +29,17 @@ class Spokes:
         return Spokes(list(compress(self.readouts, which)), list(compress(self.indices, which)), restart)
 
 
-def _geometry(readout: ismrmrd.Acquisition) -> Array:
+_GEOMETRY = slice(ismrmrd.AcquisitionHeader.position.offset, ismrmrd.AcquisitionHeader.idx.offset)
+
+
+@lru_cache(maxsize=256)
+def _geometry(fields: bytes) -> Array:
     """Position, table, slice normal, then the in-plane axes, scaled so that 1 is a change."""
-    places = np.array([*readout.position, *readout.patient_table_position]) / MOVE_MM
-    return np.nan_to_num(
-        np.append(places, np.array([*readout.slice_dir, *readout.read_dir, *readout.phase_dir]) / TURN)
-    )
+    with np.errstate(all="ignore"):
+        position, read, phase, normal, table = np.nan_to_num(np.frombuffer(fields, np.float32).astype(float)).reshape(
+            5, 3
+        )
+        return np.concatenate([position / MOVE_MM, table / MOVE_MM, normal / TURN, read / TURN, phase / TURN])
 
 
 def _layout(readout: ismrmrd.Acquisition) -> tuple[int, ...]:
@@ -91,7 +97,7 @@ class Framer:
         return self._index + (counter - last if self.spoke_index == "counter" else 1)
 
     def _starts_afresh(self, readout: ismrmrd.Acquisition) -> bool:
-        geometry, previous = _geometry(readout), self._previous
+        geometry, previous = _geometry(bytes(readout._head)[_GEOMETRY]), self._previous
         # Some sequences report each spoke's own axes. Those count only once they have been seen to stay put.
         moved = np.abs(geometry - self._plane)[: 15 if self._n_steady else 9].max() > 1
         steady = previous is not None and np.abs(geometry - self._last_geometry).max() <= 1

@@ -3,14 +3,15 @@
 from functools import partial
 
 import numpy as np
+from scipy import fft
 
 from ..mri.arrays import Array, Shape, crop, from_planes, padded, to_images, to_planes
 from ..mri.coil_maps import enlarge
 from ..mri.projection import Projection
-from ..mri.sense import SenseTracker
+from ..mri.sense import SenseProblem, SenseTracker
 from ..mri.threads import in_parts
 from ..mri.view_sharing import SharedFrames
-from .recurrence import KostalState, advance_kostal, advance_live, blank_kostal, blank_live
+from .recurrence import KostalState, LiveOperators, advance_kostal, advance_live, blank_kostal, blank_live
 from .runtime import Model
 
 _zeros = partial(np.zeros, dtype=np.float32)
@@ -27,22 +28,25 @@ class LiveReconstructor:
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
         frame = self._frame = self._tracker(kspace, trajectory)
-        encoding = Projection(trajectory, frame.maps)
-
-        def residual_image(planes: Array) -> Array:
-            return to_planes(encoding.residual_image(from_planes(planes[0]), frame.kspace, frame.weights))[None]
-
-        self._state = advance_live(self._state, self.model.stages, residual_image, np.float32(frame.rescale))
-        return from_planes(crop(self._state.image[0], self.shape) * np.float32(frame.scale * frame.kspace.any()))
+        operators = LiveOperators(
+            partial(_residual, frame.full), partial(_residual, frame.coarse), from_planes, to_planes, fft
+        )
+        self._state = advance_live(self._state, self.model.stages, operators, np.float32(frame.rescale))
+        return from_planes(crop(self._state.image[0], self.shape) * np.float32(frame.scale * kspace.any()))
 
     def smooth_phase(self) -> Array:
         """The unit phasors (y, x) that give the last image the phase of the first coil."""
-        maps = self._frame.maps
+        maps = self._frame.full.maps
         return np.exp(1j * np.angle(crop(enlarge(maps.coarse[0], maps.shape, maps.extent), self.shape)))
 
     def prepare(self) -> None:
         """Do now what the next frame would otherwise begin with."""
         self._tracker.learn()
+
+
+def _residual(problem: SenseProblem, planes: Array) -> Array:
+    encoding = Projection(problem.trajectory, problem.maps)
+    return encoding.residual_planes(planes[0], problem.kspace, problem.weights)[None]
 
 
 class KostalReconstructor:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..mri.bands import Bands
+
 MEAN_RATE = 0.1
 
 
@@ -11,31 +13,61 @@ def _blank(zeros: Callable[..., Any], batch: int, shape: Sequence[int], channels
 
 
 class LiveState(NamedTuple):
-    """Images are (batch, 2, y, x), in units of the running scale; `previous` and `mean` keep the real part alone."""
+    """`image` is (batch, 2, y, x), in units of the running scale. The past and the means keep the real part alone."""
 
     image: Any
-    previous: Any
     mean: Any
     hidden: Any
+    coarse_previous: Any
+    coarse_mean: Any
+    coarse_hidden: Any
+
+
+class LiveOperators(NamedTuple):
+    """What lies outside the networks, on (batch, 2, y, x)."""
+
+    residual: Callable[[Any], Any]  # A^H W (y - A x)
+    coarse_residual: Callable[[Any], Any]  # the same at half the resolution
+    to_complex: Callable[[Any], Any]
+    to_planes: Callable[[Any], Any]
+    fft: Any
 
 
 def blank_live(
     zeros: Callable[..., Any], batch: int, shape: Sequence[int], hidden: Sequence[Sequence[int]]
 ) -> LiveState:
     """The state before the first frame. `hidden` gives each hidden state's channels and pixels a cell."""
-    return LiveState(*(_blank(zeros, batch, shape, *layout) for layout in [(2, 1), (1, 1), (1, 1), hidden[0]]))
+    layouts = [(2, 1), (1, 1), hidden[1], (1, 2), (1, 2), hidden[0]]
+    return LiveState(*(_blank(zeros, batch, shape, *layout) for layout in layouts))
 
 
 def advance_live(
-    state: LiveState, stages: Sequence[Callable[..., Any]], residual_image: Callable[[Any], Any], rescale: Any
+    state: LiveState, stages: Sequence[Callable[..., Any]], operators: LiveOperators, rescale: Any
 ) -> LiveState:
-    """One frame: each stage sees A^H W (y - A x) for the image so far, and improves it."""
-    start, earlier, mean = state.image * rescale, state.previous * rescale, state.mean * rescale
-    image, hidden = start, state.hidden
-    for stage in stages:
-        image, hidden = stage(image, residual_image(image), earlier, mean, hidden)
-        earlier = start[:, :1]
-    return LiveState(image, earlier, mean + MEAN_RATE * (image[:, :1] - mean), hidden)
+    """One frame. Each stage sees the residual of the image so far, and improves it.
+
+    Motion lies mostly in the inner half of k-space, so all stages but the last work there, at a quarter of the cost.
+    """
+    start, mean = state.image * rescale, state.mean * rescale
+    bands = Bands(operators.to_complex(start), operators.fft)
+    coarse = coarse_start = operators.to_planes(bands.coarse())
+    earlier, coarse_mean, coarse_hidden = (
+        state.coarse_previous * rescale,
+        state.coarse_mean * rescale,
+        state.coarse_hidden,
+    )
+    for stage in stages[:-1]:
+        coarse, coarse_hidden = stage(
+            coarse, operators.coarse_residual(coarse), earlier, coarse_mean, coarse_hidden, state.hidden
+        )
+        earlier = coarse_start[:, :1]
+    image = operators.to_planes(bands.with_coarse(operators.to_complex(coarse)))
+    image, hidden = stages[-1](image, operators.residual(image), start[:, :1], mean, state.hidden, coarse_hidden)
+    mean, coarse_mean = (
+        mean + MEAN_RATE * (image[:, :1] - mean),
+        coarse_mean + MEAN_RATE * (coarse[:, :1] - coarse_mean),
+    )
+    return LiveState(image, mean, hidden, earlier, coarse_mean, coarse_hidden)
 
 
 class KostalState(NamedTuple):

@@ -19,7 +19,7 @@ from .library import MODELS
 
 FORMAT = 1
 METADATA_KEY = "kostal"
-N_INPUTS = 5
+N_INPUTS = 6
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 Device = Literal["auto", "cpu", "cuda"]
 _UNUSED = np.zeros((0, 0, 0, 0), np.float32)

@@ -14,6 +14,7 @@ from .projection import Projection
 from .trajectory import central_samples, density_weights, sample_steps
 
 LEAST_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
+LOOK_EVERY = 8  # frames, after as many at the start
 FIRST_UPDATES = 8  # for the first frame; they halve with each further one
 SUPPORT_LEVEL = 0.12  # of the scale
 
@@ -42,11 +43,13 @@ class OuterVolume:
         crop(self._outside, (self._wide[0] // EXTENT, self._wide[1] // EXTENT))[:] = False
         self._calibration = Calibration(shape)
         self._image = np.zeros(self._wide, np.complex64)
-        self._n_frames = 0
+        self._age = self._n_frames = 0
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """The next spokes (coils, spokes, samples) without the outer signal."""
-        if not self._n_frames and outside_share(kspace, trajectory, self.shape) < LEAST_SHARE:
+        self._age += 1
+        looking = self._age <= LOOK_EVERY or self._age % LOOK_EVERY == 0
+        if not (self._n_frames or (looking and outside_share(kspace, trajectory, self.shape) >= LEAST_SHARE)):
             return kspace
         self._calibration.add(kspace, trajectory)
         scale = self._calibration.scale()

@@ -51,6 +51,8 @@ class Projection:
         modes = np.arange(n_samples) - n_samples // 2
         self._modes = modes % self._n_grid
         steps = sample_steps(trajectory)
+        if not (np.isfinite(trajectory).all() and steps.any(1).all()):
+            raise ValueError("each spoke needs a finite trajectory of some length")
         middles = trajectory[:, 0] + steps * (n_samples // 2)
         steep = np.abs(steps[:, 1]) > np.abs(steps[:, 0])
         steps[steep], middles[steep] = steps[steep, ::-1], middles[steep, ::-1]
@@ -66,15 +68,19 @@ class Projection:
             self._plans.append((spokes, *_plan(steps[spokes], middles[spokes], *shape, self._n_grid, _TABLE)))
 
     def forward(self, image: Array) -> Array:
-        views = _both_ways(image)
+        views = _both_ways(to_planes(image))
         return np.concatenate(in_parts(lambda coils: self._forward(views, coils), self.maps.n_coils))
 
     def adjoint(self, kspace: Array) -> Array:
-        return _summed(in_parts(lambda coils: self._adjoint(kspace[coils], coils), self.maps.n_coils))
+        return from_planes(_summed(in_parts(lambda coils: self._adjoint(kspace[coils], coils), self.maps.n_coils)))
 
     def residual_image(self, image: Array, kspace: Array, weights: Array) -> Array:
         """A^H W (kspace - A image), with the `weights` W of shape (spokes, samples)."""
-        views = _both_ways(image)
+        return from_planes(self.residual_planes(to_planes(image), kspace, weights))
+
+    def residual_planes(self, planes: Array, kspace: Array, weights: Array) -> Array:
+        """The same on (2, y, x), real and imaginary."""
+        views = _both_ways(planes)
 
         def part(coils: slice) -> list[Array]:
             return self._adjoint((kspace[coils] - self._forward(views, coils)) * weights, coils)
@@ -99,8 +105,7 @@ class Projection:
         return views
 
 
-def _both_ways(image: Array) -> list[Array]:
-    planes = to_planes(image)
+def _both_ways(planes: Array) -> list[Array]:
     return [np.ascontiguousarray(planes), np.ascontiguousarray(planes.transpose(0, 2, 1))]
 
 
@@ -110,7 +115,7 @@ def _summed(parts: list[list[Array]]) -> Array:
         upright += part[0]
         transposed += part[1]
     upright += transposed.transpose(0, 2, 1)
-    return from_planes(upright)
+    return upright
 
 
 @_kernel
@@ -119,7 +124,7 @@ def _plan(steps: Array, middles: Array, height: int, width: int, n_grid: int, ta
     n_spokes, length = len(steps), (width + height + 2) // LANES * LANES + 3 * LANES
     row_bins, row_weights = np.empty((n_spokes, height), np.int64), np.empty((n_spokes, height, 3), np.float32)
     used = np.empty((n_spokes, 2), np.int64)
-    cells = np.empty((n_spokes, length * PHASES), np.uint32)
+    cells = np.zeros((n_spokes, length * PHASES), np.uint32)
     cell_weights = np.empty((n_spokes, length * PHASES, TAPS + 2), np.float32)
     margin = height // 2 + 1
     for spoke in range(n_spokes):

@@ -7,19 +7,27 @@ import numpy as np
 from .arrays import Array, Shape
 from .calibration import Calibration
 from .coil_maps import CoilMaps
-from .trajectory import density_weights
+from .trajectory import central_samples, density_weights
 
 MAP_EXTENT = 1.05  # one coarse cell beyond each edge, to interpolate up to it
 SPOKE_WIDTH = 2  # cycles per field of view: the coil maps widen what a spoke covers
-EARLY_SPOKES = 40
+EARLY_SPOKES = 40  # wait for their own maps
+SETTLING_SPOKES = 200
+LATER_EVERY = 3  # frames; coil maps change slowly
+
+
+@dataclass
+class SenseProblem:
+    kspace: Array  # (coils, spokes, samples)
+    trajectory: Array
+    weights: Array  # (spokes, samples)
+    maps: CoilMaps
 
 
 @dataclass
 class SenseFrame:
-    kspace: Array  # (coils, spokes, samples), divided by `scale`
-    trajectory: Array
-    weights: Array  # (spokes, samples)
-    maps: CoilMaps
+    full: SenseProblem  # its samples are divided by `scale`
+    coarse: SenseProblem  # the same at half the resolution
     scale: float
     rescale: float  # converts an image of the previous frame to this frame's scale
 
@@ -32,6 +40,7 @@ class SenseTracker:
         self._calibration = Calibration(shape)
         self._pending: tuple[Array, Array] | None = None
         self._scale = self._last_scale = 0.0
+        self._n_skipped = 0
 
     def __call__(self, kspace: Array, trajectory: Array) -> SenseFrame:
         self.learn()
@@ -40,13 +49,22 @@ class SenseTracker:
             self.learn()
         scale = self._scale or 1.0
         rescale, self._last_scale = self._last_scale / scale, self._scale
-        weights = density_weights(trajectory, SPOKE_WIDTH / max(self.shape))
-        return SenseFrame(kspace * np.float32(1 / scale), trajectory, weights, self._maps, scale, rescale)
+        kspace, weights = kspace * np.float32(1 / scale), density_weights(trajectory, SPOKE_WIDTH / max(self.shape))
+        inner = central_samples(trajectory, 0.25 - 2 / max(self.shape))
+        coarse = SenseProblem(kspace[..., inner] / 4, 2 * trajectory[:, inner], 4 * weights[:, inner], self._maps[1])
+        return SenseFrame(SenseProblem(kspace, trajectory, weights, self._maps[0]), coarse, scale, rescale)
 
     def learn(self) -> None:
         """Renew the maps and the scale with the last frame."""
-        if self._pending is not None:
-            self._calibration.add(*self._pending)
-            self._maps = CoilMaps(self._calibration.maps(MAP_EXTENT), self.shape, MAP_EXTENT)
-            self._maps.by_rows  # noqa: B018 (worked out now, rather than while the next image is awaited)
-            self._scale, self._pending = self._calibration.scale(), None
+        pending, self._pending = self._pending, None
+        if pending is None:
+            return
+        if self._scale and self._calibration.n_spokes >= SETTLING_SPOKES and self._n_skipped < LATER_EVERY - 1:
+            self._n_skipped += 1
+            return
+        self._calibration.add(*pending)
+        coarse = self._calibration.maps(MAP_EXTENT)
+        self._maps = [CoilMaps(coarse, (self.shape[0] // step, self.shape[1] // step), MAP_EXTENT) for step in (1, 2)]
+        for maps in self._maps:
+            maps.by_rows  # noqa: B018 (worked out now, rather than while the next image is awaited)
+        self._scale, self._n_skipped = self._calibration.scale(), 0

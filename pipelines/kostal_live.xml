@@ -24,7 +24,7 @@
         <gadget>
           <classname>CoilCompression</classname>
           <property name="method" value="svd"/>
-          <property name="n_coils" value="8"/>
+          <property name="n_coils" value="6"/>
         </gadget>
         <gadget><classname>OuterVolumeRemoval</classname></gadget>
         <gadget>

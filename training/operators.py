@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..mri.arrays import from_planes, positions, to_planes
+from ..mri.arrays import positions
 from ..mri.projection import Projection
-from ..mri.sense import SenseFrame
+from ..mri.sense import SenseProblem
 
 
 class _ProjectedResidual(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, planes: Tensor, frames: Sequence[SenseFrame]) -> Tensor:
+    def forward(context: Any, planes: Tensor, frames: Sequence[SenseProblem]) -> Tensor:
         context.problems = [(Projection(frame.trajectory, frame.maps), frame) for frame in frames]
         return _ProjectedResidual.apply_all(context.problems, planes, 1)
 
@@ -23,21 +23,21 @@ class _ProjectedResidual(torch.autograd.Function):
         return _ProjectedResidual.apply_all(context.problems, gradient, 0), None  # A^H W A is its own adjoint
 
     @staticmethod
-    def apply_all(problems: list[tuple[Projection, SenseFrame]], planes: Tensor, data_weight: int) -> Tensor:
-        images = from_planes(planes.detach().numpy())
+    def apply_all(problems: list[tuple[Projection, SenseProblem]], planes: Tensor, data_weight: int) -> Tensor:
+        images = planes.detach().numpy()
         results = [
-            encoding.residual_image(image, frame.kspace * data_weight, frame.weights)
+            encoding.residual_planes(image, frame.kspace * data_weight, frame.weights)
             for (encoding, frame), image in zip(problems, images, strict=True)
         ]
-        return torch.from_numpy(to_planes(np.array(results)))
+        return torch.from_numpy(np.array(results))
 
 
-def projected_residual(frames: Sequence[SenseFrame]) -> Callable[[Tensor], Tensor]:
+def projected_residual(frames: Sequence[SenseProblem]) -> Callable[[Tensor], Tensor]:
     """On a CPU, by the operator that reconstruction uses. Images are (batch, 2, y, x)."""
     return lambda planes: _ProjectedResidual.apply(planes, frames)
 
 
-def exact_residual(frames: Sequence[SenseFrame], device: torch.device) -> Callable[[Tensor], Tensor]:
+def exact_residual(frames: Sequence[SenseProblem], device: torch.device) -> Callable[[Tensor], Tensor]:
     """By a separable discrete Fourier transform, which is all matrix products and so suits a GPU."""
 
     def batch(arrays: list[Any]) -> Tensor:

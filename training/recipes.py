@@ -21,11 +21,11 @@ class Recipe:
     scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step
     warm_up_frames: int = 0  # at the start of a scan, outside the loss
     fixed_length: bool = False
-    sizes: tuple[int, ...] = (96, 112, 128)
+    sizes: tuple[int, ...] = (96, 128)
     late_sizes: tuple[int, ...] = (128, 160, 192, 256)  # for the last `late_share` of the steps
     late_share: float = 0.15
     spokes: int = 0  # a frame; 0 varies them about 10 for a matrix of 256
-    coils: tuple[int, ...] = (4, 6, 6, 8)  # virtual coils
+    coils: tuple[int, ...] = (4, 6, 6, 6, 8)  # virtual coils
     rovir_share: float = 0.1
     kspace_only_share: float = 0  # of the steps, before the image module joins in
     # k-space log-magnitude, phase and centre-weighted L1; coil-image L2; MS-SSIM; gate consistency; log error
@@ -35,8 +35,8 @@ class Recipe:
         for name in "steps", "learning_rate", "gradient_clip", "batch", "frames", "scan_frames":
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name} must be positive")
-        if not self.sizes or any(size < 48 or size % 16 for size in self.sizes + self.late_sizes):
-            raise ValueError("sizes must be multiples of 16, from 48")
+        if not self.sizes or any(size < 64 or size % 32 for size in self.sizes + self.late_sizes):
+            raise ValueError("sizes must be multiples of 32, from 64")
         if len(self.loss_weights) != 7:
             raise ValueError("loss_weights takes seven numbers")
 
@@ -53,8 +53,8 @@ class Recipe:
 
 
 RECIPES = {
-    "kostal_live": Recipe(LiveSettings(), steps=12_000),
-    "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), rovir_share=0.5),
+    "kostal_live": Recipe(LiveSettings(), steps=13_000),
+    "kostal": Recipe(KostalSettings(), steps=5000, batch=1, coils=(4,), rovir_share=0.5),
     # 200 epochs of 237 clips of 20 frames. The text gives no loss weights; these make the five terms about equal.
     "paper": Recipe(
         PAPER_SIZE, steps=47_400, optimiser="adam", schedule="cyclic", learning_rate=6e-4, gradient_clip=0.8,

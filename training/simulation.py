@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from scipy import fft
 
 from ..mri.arrays import Array, crop
+from ..mri.bands import sampled_disc
 from ..mri.coil_maps import CoilMaps, enlarge
 from ..mri.projection import Projection
 from ..mri.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
@@ -38,11 +38,6 @@ class SimulatedFrame:
         return enlarge(maps, self.image.shape, 2) * self.image
 
 
-@lru_cache(maxsize=32)
-def _disc(size: int) -> Array:
-    return np.hypot(*np.meshgrid(*[fft.fftfreq(size)] * 2)) <= 0.5
-
-
 def scan_frames(scene: Scene, maps: Array, protocol: Protocol, rng: np.random.Generator) -> Iterator[SimulatedFrame]:
     """Frames without end, with twofold readout oversampling. `maps` come from `Scene.coil_maps`."""
     size, spoke = protocol.size, protocol.first_spoke
@@ -55,7 +50,7 @@ def scan_frames(scene: Scene, maps: Array, protocol: Protocol, rng: np.random.Ge
     while True:
         trajectory = spoke_trajectory((spoke + np.arange(protocol.n_spokes)) * protocol.angle_increment_deg, radii)
         kspace = Projection(trajectory, receivers).forward(image)
-        truth = crop(fft.ifft2(fft.fft2(image) * _disc(len(image))), (size, size))
+        truth = crop(fft.ifft2(fft.fft2(image) * sampled_disc(scene.shape)), (size, size))
         yield SimulatedFrame(kspace + complex_noise(kspace.shape, rng), trajectory, truth, maps)
         spoke += protocol.n_spokes
         image = scene(protocol.frame_duration)

@@ -1,0 +1,36 @@
+import os
+
+import peers
+import pytest
+import scans
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_library(tmp_path_factory):
+    os.environ["KOSTAL_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    monkeypatch.setenv("KOSTAL_HOME", str(tmp_path / "library"))
+    return tmp_path / "library"
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, _own_library):
+    with peers.serving(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def messages():
+    return scans.noise_readouts(scans.noise((8, 1024), 5)) + scans.radial(40).readouts()
+
+
+@pytest.fixture(scope="session")
+def raw_file(tmp_path_factory, messages):
+    return scans.save(tmp_path_factory.mktemp("raw") / "raw.h5", scans.header(), messages)

@@ -1,0 +1,59 @@
+"""The real Gadgetron server and client, where they are on PATH."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import peers
+import scans
+
+CLIENT, SERVER = shutil.which("gadgetron_ismrmrd_client"), shutil.which("gadgetron")
+
+
+def client(port, *arguments):
+    """What the client printed. About one run in 70 times out while connecting, by a race of its own."""
+    for _ in range(3):
+        command = [CLIENT, "-a", "127.0.0.1", "-p", str(port), "-t", "2000", "-G", "dataset", *map(str, arguments)]
+        result = subprocess.run(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=120, check=False
+        )
+        if "onnect" not in result.stdout or not result.returncode:
+            break
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+def client_images(port, source, folder, *arguments):
+    output = folder / "client.h5"
+    output.unlink(missing_ok=True)
+    printed = client(port, "-f", source, "-o", output, *arguments)
+    assert output.exists(), printed
+    return scans.pixels(scans.load_images(output))
+
+
+@contextlib.contextmanager
+def gadgetron(home):
+    """Its port. `home` becomes its home, and this Python the one that it starts."""
+    (home / "share/gadgetron/config").mkdir(parents=True, exist_ok=True)
+    port, libraries = peers.free_port(), Path(SERVER).resolve().parents[1] / "lib"
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "LD_LIBRARY_PATH": str(libraries),
+    }
+    command = [SERVER, "--port", str(port), "--home", home, "--dir", home, "--disable_storage", "true"]
+    with (home / "log").open("w") as log, subprocess.Popen(command, env=environment, stdout=log, stderr=log) as process:
+        try:
+            while True:
+                assert process.poll() is None, (home / "log").read_text()
+                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as probe:
+                    probe.sendall(peers.CLOSE)
+                    break
+                time.sleep(0.1)
+            yield port
+        finally:
+            process.terminate()
