@@ -27,9 +27,7 @@ def run(options: Namespace) -> None:
     framing, label = {"Trajectory.spokes_per_frame": options.spokes}, Path(options.config).stem
     chosen = Pipeline.load(options.config).set_where_present(framing).set(options.set).gadgets()
     with new_output(output, options.force) as scratch:
-        print(
-            f"Simulating {options.frames} frames of {options.spokes} spokes, {options.coils} channels, {options.matrix} x {options.matrix}"
-        )
+        print(f"Simulating {options.frames} frames of {options.spokes} spokes, at a matrix of {options.matrix}")
         scan, truth = scan_of(options), list[Array]()
         readouts, movies = list(scan.readouts(truth)), []
         for name, gadgets in ("gridding", Pipeline.load("gridding").set(framing).gadgets()), (label, chosen):
@@ -41,9 +39,8 @@ def run(options: Namespace) -> None:
             movies.append(np.abs([image.data[0, 0] for image in images]))
             scores = steady_scores(movies[-1], np.array(truth))
             where = images[0].meta.get("KOSTAL_Provider", "the CPU")
-            print(
-                f"{name:<12} SSIM {scores['ssim']:.3f}  MSE {scores['mse']:.2e}  latency {1000 * np.median(seconds):.1f} ms on {where}"
-            )
+            quality = f"SSIM {scores['ssim']:.3f}  MSE {scores['mse']:.2e}"
+            print(f"{name:<12} {quality}  latency {1000 * np.median(seconds):.1f} ms on {where}")
         grey = [
             (255 * (movie / (1.4 * brightness(movie[-1]))).clip(0, 1)).astype(np.uint8)
             for movie in (*movies, np.array(truth))

@@ -12,7 +12,7 @@ def run(options: Namespace) -> None:
     own = {name: text for name, text in options.set.items() if not name.startswith("network.")}
     of_network = {name.removeprefix("network."): text for name, text in options.set.items() if name not in own}
     network = replace(recipe.network, **parse_properties(type(recipe.network), of_network))
-    recipe = replace(recipe, **parse_properties(type(recipe), own) | {"network": network})
+    recipe = replace(replace(recipe, **parse_properties(type(recipe), own)), network=network)
     training, validation = split_by_subject(load_cines(options.data), options.hold_out, options.seed)
     held_out = ", ".join(sorted({cine.subject for cine in validation}))
     print(f"{len(training)} cines and stills to train on; validating on {held_out}")

@@ -45,10 +45,14 @@ class AngleStepFinder:
         self._spokes: list[Array] = []
         self._indices: list[int] = []
         self._check_at, self._done = LEAST_SPOKES, False
+        self._telling = False  # whether the data, and not only the header, spoke for the step
+        self._n_offered = 0
 
     def add(self, kspace: Array, radii: Array, indices: Array, last: bool) -> None:
         """Take in spokes (channels, spokes, samples) at `radii` cycles per field of view."""
         near = np.abs(radii) <= 6
+        if near.sum() < 5:
+            raise ValueError("the readouts cover far less than the recon field of view; check the header")
         if self._spokes and self._spokes[0].shape[::2] != (len(kspace), near.sum()):
             self._spokes, self._indices = [], []
         if self._done:
@@ -56,11 +60,11 @@ class AngleStepFinder:
         if kspace.any():
             self._spokes.append(kspace[..., near])
             self._indices += list(indices)
-        count = len(self._indices)
+        count, self._n_offered = len(self._indices), self._n_offered + len(indices)
         if count >= self._check_at or (self.step is None and count >= LEAST_SPOKES):
             self._check_at, self._done = 4 * count if count < 40 else 2 * count, count >= LAST_CHECK_SPOKES
             self._judge(ring_samples(np.concatenate(self._spokes, 1), radii[near]), np.array(self._indices))
-        if self.step is None and (last or count >= MOST_WAITED_SPOKES):
+        if self.step is None and (last or count >= MOST_WAITED_SPOKES or self._n_offered > LAST_CHECK_SPOKES):
             raise ValueError(
                 f"the spokes carry no trajectory, and neither header nor data give the angle step; {_REMEDY}"
             )

@@ -13,7 +13,7 @@ MATRIX_LIMITS = (16, 1024)
 def parse_xml(text: str | bytes, what: str) -> ElementTree.Element:
     """The root element, with namespaces taken off the tags."""
     try:
-        root = ElementTree.fromstring(text)
+        root = ElementTree.fromstring(text.lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{what} is not valid XML: {error}") from None
     for element in root.iter():
@@ -27,7 +27,7 @@ class Header:
 
     @classmethod
     def parse(cls, xml: str | bytes) -> "Header":
-        root = parse_xml(xml.strip("\0 \t\r\n") if isinstance(xml, str) else xml.strip(b"\0 \t\r\n"), "the MRD header")
+        root = parse_xml(xml.rstrip("\0") if isinstance(xml, str) else xml.rstrip(b"\0"), "the MRD header")
         if root.tag != "ismrmrdHeader":
             raise ValueError(f"the MRD header starts with <{root.tag[:40]}>, not <ismrmrdHeader>")
         return cls(root)

@@ -33,7 +33,7 @@ class NoisePrewhitening(Gadget):
                 n_channels = message.active_channels
                 if n_channels not in matrices:
                     noise, reason = self._choose(measured, n_channels)
-                    matrices[n_channels] = noise and (whitening_matrix(noise.covariance), noise.dwell_us)
+                    matrices[n_channels] = (whitening_matrix(noise.covariance), noise.dwell_us) if noise else None
                     if reason:
                         yield Notice(f"{reason}; the channels are not prewhitened")
                 if found := matrices[n_channels]:

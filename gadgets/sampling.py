@@ -6,7 +6,7 @@ import ismrmrd
 import numpy as np
 
 from ..mri.arrays import Array
-from ..mri.trajectory import sample_steps, signed_radii
+from ..mri.trajectory import distances, sample_steps, signed_radii
 from .header import Header
 from .messages import kept_samples
 
@@ -40,7 +40,7 @@ def nominal_radii(readout: ismrmrd.Acquisition) -> Array:
 
 def unit_divisor(points: Array, units: Units, header: Header) -> float:
     """What a stored trajectory (..., samples, 2) is divided by to be in cycles per encoded pixel."""
-    reach = float(np.linalg.norm(points, axis=-1).max())
+    reach = float(distances(points).max())
     if units == "cycles_per_pixel" or (units == "auto" and 0.2 < reach < 0.56):
         return 1
     if units == "radians" or (units == "auto" and 2.5 < reach < 3.5):
@@ -58,13 +58,16 @@ def usable_samples(trajectory: Array) -> slice:
     n_samples = trajectory.shape[1]
     plateau = trajectory[:, n_samples // 4 : n_samples - n_samples // 4]
     steps = sample_steps(plateau)
-    spacing = np.linalg.norm(steps, axis=1, keepdims=True)
-    line = plateau[:, :1] + steps[:, None] * (np.arange(n_samples) - n_samples // 4)[:, None]
-    straight = (np.linalg.norm(trajectory - line, axis=-1) < 0.1 * spacing).all(0)
+    spacing, middle = (
+        distances(steps).astype(np.float32)[:, None],
+        np.arange(n_samples, dtype=np.float32) - n_samples // 4,
+    )
+    x, y = (plateau[:, :1, axis] + steps[:, axis, None].astype(np.float32) * middle for axis in (0, 1))
+    straight = (np.abs(trajectory[..., 0] - x) + np.abs(trajectory[..., 1] - y) < 0.15 * spacing).all(0)
     if not straight[n_samples // 4 : n_samples - n_samples // 4].all():
         raise ValueError("the readouts are not straight, evenly sampled spokes; this pipeline takes 2-D radial scans")
-    radii = signed_radii(line)
-    nearest = np.linalg.norm(line, axis=-1).min(1, keepdims=True)
+    radii = signed_radii(np.stack([x, y], -1))
+    nearest = np.sqrt((x * x + y * y).min(1, keepdims=True))
     if (nearest > 4 * spacing).any() or (np.minimum(-radii[:, :1], radii[:, -1:]) < 4 * spacing).any():
         raise ValueError("the readouts do not cross the centre of k-space; this pipeline takes 2-D radial spokes")
     kept = np.flatnonzero(straight & (np.abs(radii) <= 0.5 + 2 * spacing).all(0))

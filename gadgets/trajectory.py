@@ -126,7 +126,7 @@ class Trajectory(Gadget):
             )
         if peak and (not state.gain or spokes.restart):
             # Squares of the signal must fit single precision.
-            state.gain = 1.0 if 1e-6 < peak < 1e9 else 2.0 ** -np.clip(np.round(np.log2(peak)), -120, 120)
+            state.gain = 1.0 if 1e-6 < peak < 1e9 else 2.0 ** -int(np.clip(np.log2(peak), -120, 120))
         if state.gain not in (0, 1):
             kspace = kspace * np.float32(state.gain)
         return Frame(kspace, points, [head_of(readout) for readout in spokes.readouts], spokes.restart)

@@ -1,5 +1,6 @@
 """The two networks on plain arrays, a frame at a time. Each object follows one plane; make a new one for the next."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..mri.arrays import Array, Shape, crop, from_planes, padded, to_images, to_
 from ..mri.coil_maps import enlarge
 from ..mri.projection import Projection
 from ..mri.sense import SenseProblem, SenseTracker
-from ..mri.threads import in_parts
+from ..mri.threads import in_parts, meanwhile
 from ..mri.view_sharing import SharedFrames
 from .recurrence import KostalState, LiveOperators, advance_kostal, advance_live, blank_kostal, blank_live
 from .runtime import Model
@@ -23,11 +24,14 @@ class LiveReconstructor:
     def __init__(self, model: Model, shape: Shape) -> None:
         self.model, self.shape = model, shape
         self._tracker = SenseTracker(padded(shape, model.multiple))
+        self._prepared: Callable[[], None] = self._tracker.learn
         self._state = blank_live(_zeros, 1, self._tracker.shape, model.hidden_layout)
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
+        self._prepared()
         frame = self._frame = self._tracker(kspace, trajectory)
+        self._prepared = self._tracker.learn
         operators = LiveOperators(
             partial(_residual, frame.full), partial(_residual, frame.coarse), from_planes, to_planes, fft
         )
@@ -40,8 +44,8 @@ class LiveReconstructor:
         return np.exp(1j * np.angle(crop(enlarge(maps.coarse[0], maps.shape, maps.extent), self.shape)))
 
     def prepare(self) -> None:
-        """Do now what the next frame would otherwise begin with."""
-        self._tracker.learn()
+        """Start now on what the next frame would otherwise begin with."""
+        self._prepared = meanwhile(self._tracker.learn)
 
 
 def _residual(problem: SenseProblem, planes: Array) -> Array:

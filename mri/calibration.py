@@ -4,10 +4,11 @@ import numpy as np
 
 from .arrays import Array, Shape, brightness, crop, root_sum_of_squares
 from .gridding import Gridder
-from .trajectory import central_samples, density_weights
+from .trajectory import central_samples, density_weights, distances
 
 CELLS = 40  # across the field of view
 EXTENT = 2  # fields of view that the coarse images span, as far as twofold readout oversampling records
+JOINT_SPOKES = 40
 MEMORY_SPOKES = 400  # about a heartbeat and a half
 
 
@@ -25,15 +26,23 @@ class Calibration:
         self.shape = shape
         self.n_spokes = 0
         self.images: Array = np.zeros(0, np.complex64)  # (coils, y, x), in the units of the full image
+        self._first: list[tuple[Array, Array]] = []
         self._grid = Gridder((EXTENT * CELLS, EXTENT * CELLS))
 
     def add(self, kspace: Array, trajectory: Array) -> None:
         """Take in the spokes (coils, spokes, samples) at `trajectory`, in cycles per pixel."""
         samples, points = coarse_spokes(kspace, trajectory, self.shape)
-        taper = np.cos(np.pi * np.linalg.norm(points, axis=-1)) ** 2
+        self.n_spokes += len(points)
+        # A few spokes leave wide gaps, most of all if they turn slowly, so the first frames are gridded as one.
+        self._first = [*self._first, (samples, points)] if self.n_spokes <= JOINT_SPOKES else []
+        if self._first and len({part.shape[::2] for part, _ in self._first}) == 1:
+            samples, points = (
+                np.concatenate([s for s, _ in self._first], 1),
+                np.concatenate([p for _, p in self._first]),
+            )
+        taper = np.cos(np.pi * distances(points)) ** 2
         weights = density_weights(points) * taper * (CELLS**2 / (self.shape[0] * self.shape[1]))
         images = self._grid(samples * weights, points)
-        self.n_spokes += len(points)
         # The first frames, whose coil basis is still settling and whose signal is not yet steady, fade early.
         share = min(1, len(points) / min(MEMORY_SPOKES, 0.75 * self.n_spokes))
         self.images = images if share == 1 or not self.images.size else self.images + share * (images - self.images)

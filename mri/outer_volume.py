@@ -11,10 +11,11 @@ from .arrays import Array, Shape, crop, padded, root_sum_of_squares
 from .calibration import EXTENT, Calibration, coarse_spokes
 from .coil_maps import CoilMaps, enlarge
 from .projection import Projection
-from .trajectory import central_samples, density_weights, sample_steps
+from .trajectory import central_samples, density_weights, distances, sample_steps
 
 LEAST_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
 LOOK_EVERY = 8  # frames, after as many at the start
+SETTLING_FRAMES = 20  # afterwards the image is updated in every second frame, and the maps in every LOOK_EVERY-th
 FIRST_UPDATES = 8  # for the first frame; they halve with each further one
 SUPPORT_LEVEL = 0.12  # of the scale
 
@@ -22,7 +23,7 @@ SUPPORT_LEVEL = 0.12  # of the scale
 def outside_share(kspace: Array, trajectory: Array, shape: Shape) -> float:
     """The largest share of any spoke's projection that lies on rays which miss the field of view."""
     samples, points = coarse_spokes(kspace, trajectory, shape)
-    samples = samples / (np.abs(samples).max() or 1) * np.cos(np.pi * np.linalg.norm(points, axis=-1)) ** 2
+    samples = samples / (np.abs(samples).max() or 1) * np.cos(np.pi * distances(points)) ** 2
     energy = root_sum_of_squares(fft.ifft(samples)) ** 2
     n_rays = energy.shape[1]
     reach = np.abs(sample_steps(trajectory)) @ np.array(shape[::-1]) / 2 + 2 / n_rays
@@ -51,23 +52,27 @@ class OuterVolume:
         looking = self._age <= LOOK_EVERY or self._age % LOOK_EVERY == 0
         if not (self._n_frames or (looking and outside_share(kspace, trajectory, self.shape) >= LEAST_SHARE)):
             return kspace
-        self._calibration.add(kspace, trajectory)
-        scale = self._calibration.scale()
-        if not scale:
-            return kspace
         keep = central_samples(trajectory * self._pixel, 0.5)
-        points, samples = trajectory[:, keep] * self._pixel, kspace[..., keep]
-        brightness = enlarge(root_sum_of_squares(self._calibration.images) / scale, self._wide)
-        support = brightness > SUPPORT_LEVEL
-        coarse = self._calibration.maps(EXTENT)
-        whole = Projection(points, CoilMaps(coarse, self._wide, support=support))
-        weights = density_weights(points, EXTENT / max(self._wide))
-        gain = 0.6 * np.minimum(brightness, 1)
-        self._image *= support
-        for _ in range(max(1, FIRST_UPDATES >> self._n_frames)):
-            self._image += gain * whole.residual_image(self._image, samples, weights)
+        points, settling = trajectory[:, keep] * self._pixel, self._n_frames < SETTLING_FRAMES
+        if (settling or self._n_frames % LOOK_EVERY == 0) and not self._calibrate(kspace, trajectory):
+            return kspace
+        if settling or self._n_frames % 2 == 0:
+            whole, weights = Projection(points, self._whole), density_weights(points, EXTENT / max(self._wide))
+            for _ in range(max(1, FIRST_UPDATES >> min(self._n_frames, 30))):
+                self._image += self._gain * whole.residual_image(self._image, kspace[..., keep], weights)
         self._n_frames += 1
-        outer = Projection(points, CoilMaps(coarse, self._wide, support=support & self._outside))
         cleaned = kspace.copy()
-        cleaned[..., keep] -= outer.forward(self._image)
+        cleaned[..., keep] -= Projection(points, self._outer).forward(self._image)
         return cleaned
+
+    def _calibrate(self, kspace: Array, trajectory: Array) -> bool:
+        """Renew the maps, and where there is tissue to update; False if there is no signal yet."""
+        self._calibration.add(kspace, trajectory)
+        if not (scale := self._calibration.scale()):
+            return False
+        brightness = enlarge(root_sum_of_squares(self._calibration.images) / scale, self._wide)
+        support, coarse = brightness > SUPPORT_LEVEL, self._calibration.maps(EXTENT)
+        self._whole, self._outer = (CoilMaps(coarse, self._wide, support=s) for s in (support, support & self._outside))
+        self._gain = 0.6 * np.minimum(brightness, 1)
+        self._image *= support
+        return True

@@ -10,11 +10,14 @@ along u = x + slope * y (the Fourier slice theorem). Steep spokes use the transp
 The error grows as k squared, from 1e-4 near the centre to a few per cent of the local signal at the edge.
 """
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 from numba import njit
 from scipy import fft
 
-from .arrays import Array, from_planes, to_planes
+from .arrays import Array, from_planes, positions, to_planes
 from .coil_maps import CoilMaps
 from .threads import in_parts
 from .trajectory import sample_steps
@@ -23,7 +26,7 @@ PHASES = 4
 TAPS = 4
 LANES = 8  # floats in a vector
 _TABLE_STEPS = 1024
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_kernel: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 def _window(distance: Array) -> Array:
@@ -32,9 +35,16 @@ def _window(distance: Array) -> Array:
 
 
 _TABLE = _window(np.linspace(0, 1, _TABLE_STEPS + 1)[:, None] + 1 - np.arange(TAPS)).astype(np.float32)
-_NODES = np.linspace(-TAPS / 2, TAPS / 2, 129)
-_FREQUENCIES = np.linspace(0, 0.26, 257)
-_SPECTRUM = np.cos(2 * np.pi * np.outer(_FREQUENCIES, _NODES)) @ _window(_NODES) * (_NODES[1] - _NODES[0])
+
+
+@lru_cache(maxsize=64)
+def _window_gain(n_samples: int, n_grid: int) -> Array:
+    """What undoes the spreading of step 2."""
+    nodes = np.linspace(-TAPS / 2, TAPS / 2, 129)
+    spectrum = (
+        np.cos(2 * np.pi * np.outer(positions(n_samples) / n_grid, nodes)) @ _window(nodes) * (nodes[1] - nodes[0])
+    )
+    return (1 / spectrum).astype(np.float32)
 
 
 class Projection:
@@ -48,7 +58,7 @@ class Projection:
         self.maps = maps
         n_spokes, n_samples = trajectory.shape[:2]
         self._n_grid = fft.next_fast_len(2 * n_samples)
-        modes = np.arange(n_samples) - n_samples // 2
+        modes = positions(n_samples)
         self._modes = modes % self._n_grid
         steps = sample_steps(trajectory)
         if not (np.isfinite(trajectory).all() and steps.any(1).all()):
@@ -56,11 +66,9 @@ class Projection:
         middles = trajectory[:, 0] + steps * (n_samples // 2)
         steep = np.abs(steps[:, 1]) > np.abs(steps[:, 0])
         steps[steep], middles[steep] = steps[steep, ::-1], middles[steep, ::-1]
-        self._gain = (
-            1
-            / np.sinc((middles[:, :1] + steps[:, :1] * modes).astype(np.float32) / PHASES) ** 2
-            / np.interp(np.abs(modes) / self._n_grid, _FREQUENCIES, _SPECTRUM).astype(np.float32)
-        )
+        along = (middles[:, :1] + steps[:, :1] * modes).astype(np.float32) * np.float32(np.pi / PHASES)
+        # 1 / sinc squared, by its series, undoes the linear shares of step 1.
+        self._gain = (1 + along**2 * (1 / 3 + along**2 / 15)) * _window_gain(n_samples, self._n_grid)
         self._n_spokes = n_spokes
         self._plans = []
         for transposed, shape in enumerate([maps.shape, maps.shape[::-1]]):
@@ -212,8 +220,8 @@ def _project(
                         weight = cell_weights[spoke, index, tap]
                         flat[cell + np.uint64(2 * tap)] += weight * real
                         flat[cell + np.uint64(2 * tap + 1)] += weight * imag
-            for cell in range(n_grid):
-                grid[coil, spokes[spoke], cell] = spread[cell]
+            for place in range(n_grid):
+                grid[coil, spokes[spoke], place] = spread[place]
             for tap in range(TAPS):
                 grid[coil, spokes[spoke], tap] += spread[n_grid + tap]
 
@@ -230,8 +238,8 @@ def _back_project(
     flat = spread.view(np.float32)
     for coil in range(len(maps)):
         for spoke in range(len(spokes)):
-            for cell in range(n_grid):
-                spread[cell] = grid[coil, spokes[spoke], cell]
+            for place in range(n_grid):
+                spread[place] = grid[coil, spokes[spoke], place]
             for tap in range(TAPS):
                 spread[n_grid + tap] = spread[tap]
             for index in range(np.uint64(used[spoke, 0]), np.uint64(used[spoke, 1])):

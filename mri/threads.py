@@ -12,6 +12,11 @@ N_THREADS = int(os.environ.get("KOSTAL_THREADS", min(os.cpu_count() or 1, 4)))
 _pool = ThreadPoolExecutor(thread_name_prefix="kostal-coils")
 
 
+def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
+    """Start `work` on another thread, if there is one; the function returned waits for its result."""
+    return _pool.submit(work).result if N_THREADS > 1 else work
+
+
 def in_parts(work: Callable[[slice], T], count: int) -> list[T]:
     """The results of `work` on consecutive slices of `range(count)`, one slice a thread."""
     n_parts = max(1, min(N_THREADS, count))

@@ -26,12 +26,18 @@ def sample_steps(trajectory: Array) -> Array:
 def directions(trajectory: Array) -> Array:
     """The unit vector (spokes, 2) along which each spoke is read."""
     steps = sample_steps(trajectory)
-    return steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    return steps / np.hypot(steps[:, :1], steps[:, 1:])
 
 
 def signed_radii(trajectory: Array) -> Array:
     """Each sample's place (spokes, samples) along its spoke, negative before the echo."""
-    return (trajectory @ directions(trajectory).astype(np.float32)[:, :, None])[..., 0]
+    along = directions(trajectory).astype(np.float32)
+    return trajectory[..., 0] * along[:, :1] + trajectory[..., 1] * along[:, 1:]
+
+
+def distances(points: Array) -> Array:
+    """The lengths of (..., 2), many times faster than a norm along the last axis."""
+    return np.sqrt(points[..., 0] ** 2 + points[..., 1] ** 2)
 
 
 def central_samples(trajectory: Array, limit: float) -> slice:
@@ -49,14 +55,14 @@ def density_weights(trajectory: Array, widest: float = np.inf) -> Array:
     half. `widest` caps the width across the spoke: one cycle per field of view is all that a sample really covers.
     """
     steps = sample_steps(trajectory)
-    spacing = np.linalg.norm(steps, axis=1, keepdims=True)
+    spacing = distances(steps).astype(np.float32)[:, None]
     angles = np.arctan2(steps[:, 1], steps[:, 0]) % np.pi
     # Repeats of one angle share its sector equally.
     unique, which, repeats = np.unique(angles.round(5), return_inverse=True, return_counts=True)
-    gaps = np.diff(unique, append=unique[0] + np.pi)
-    sectors = ((gaps + np.roll(gaps, 1)) / 2 / repeats)[which, None]
+    around = np.concatenate([unique[-1:] - np.pi, unique, unique[:1] + np.pi])
+    sectors = ((around[2:] - around[:-2]) / 2 / repeats).astype(np.float32)[which, None]
     radii = np.abs(signed_radii(trajectory))
     unpaired = radii > np.minimum(radii[:, :1], radii[:, -1:]) + 1.5 * spacing
     # A sixth of a step at k = 0 makes the sum over samples equal the integral of the ramp.
-    widths = np.maximum(radii, spacing / 6) * sectors * (1 + unpaired)
-    return (spacing * np.minimum(widths, widest)).astype(np.float32)
+    widths = np.maximum(radii, spacing / 6) * sectors * (np.float32(1) + unpaired)
+    return (spacing * np.minimum(widths, np.float32(widest))).astype(np.float32, copy=False)

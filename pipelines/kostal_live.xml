@@ -25,6 +25,7 @@
           <classname>CoilCompression</classname>
           <property name="method" value="svd"/>
           <property name="n_coils" value="6"/>
+          <property name="calibration_spokes" value="160"/>
         </gadget>
         <gadget><classname>OuterVolumeRemoval</classname></gadget>
         <gadget>

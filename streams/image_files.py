@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import ismrmrd
@@ -64,8 +65,8 @@ def write_png(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> N
 def write_gif(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
     """Each slice's movie, side by side, at about the scan's own pace."""
     movies = _by_series(images, None)
-    stamps = np.array([stamp for stamp, _ in movies[0]])
-    gaps = [seconds_between(*pair) for pair in zip(stamps, stamps[1:], strict=False)]
+    stamps = [stamp for stamp, _ in movies[0]]
+    gaps = [seconds_between(*pair) for pair in pairwise(stamps)]
     save_movie([[picture for _, picture in movie] for movie in movies], path, 1000 * float(np.median(gaps or 0)) or 34)
 
 

@@ -1,9 +1,12 @@
 """The target of Gadgetron's <execute>: `python -m gadgetron PORT kostal.streams.node run`."""
 
+import contextlib
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from ..gadgets.pipeline import Pipeline
+from .server import rehearse
 from .session import Service, Session
 from .wire import Id, Text
 
@@ -17,4 +20,6 @@ def run(connection: Any) -> None:
     already_read = [Text(Id.CONFIG_TEXT, connection.raw_bytes.config), Text(Id.HEADER, connection.raw_bytes.header)]
     connection.socket.close = link.close  # the session sends the close message, and a second would be an error
     with threadpool_limits(1, "blas"):
+        with contextlib.suppress(ValueError, OSError):  # the session reports it
+            rehearse(Pipeline.from_peer(connection.raw_bytes.config), 32)  # while the scanner prepares
         Session(link, Service()).run(already_read)

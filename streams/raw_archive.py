@@ -16,7 +16,7 @@ _DISK_ERRORS = (OSError, RuntimeError)  # h5py raises both
 def archived(
     messages: Iterator[Message], xml: bytes, folder: Path, complain: Callable[[str], None]
 ) -> Iterator[Message]:
-    """Pass `messages` on, writing them to a new file that only its owner can read. A full disk stops only the writing."""
+    """Pass `messages` on, writing them to a file that only its owner can read. A full disk stops only that."""
     writer, failure = None, None
 
     def give_up(error: Exception) -> Exception:

@@ -57,6 +57,7 @@ class ReadAhead:
         self._pace = Pace()
         self._queue: deque[tuple[Message, int, float, float]] = deque()
         self._bytes, self._ended, self._abandoned = 0, False, False
+        self._current = 0.0, 0.0  # the arrival and scan time of the message last handed out
         self._error: Exception | None = None
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._read, args=(source,), daemon=True, name="kostal-reader")
@@ -94,16 +95,20 @@ class ReadAhead:
                 if not self._queue:
                     break
                 message, size, arrival, scan_time = self._queue.popleft()
-                self._bytes -= size
+                self._bytes, self._current = self._bytes - size, (arrival, scan_time)
                 self._changed.notify_all()
-                live = self.mode == "live" or (self.mode == "auto" and self._pace.live)
-                # After a stall of the whole process, old readouts arrive late; their stamps still tell their age.
-                age = max(time.monotonic() - arrival, self._pace.scan_time - scan_time)
-                behind = live and bool(self._queue) and age > (CAUGHT_UP_S if behind else BEHIND_S)
+                behind = self.is_late(CAUGHT_UP_S if behind else BEHIND_S)
             self.on_behind(behind)
             yield message
         if self._error:
             raise self._error
+
+    def is_late(self, limit_s: float = BEHIND_S) -> bool:
+        """Whether the scan is live, the message last handed out is older than the limit, and newer ones wait."""
+        live = self.mode == "live" or (self.mode == "auto" and self._pace.live)
+        # After a stall of the whole process, old readouts arrive late; their stamps still tell their age.
+        age = max(time.monotonic() - self._current[0], self._pace.scan_time - self._current[1])
+        return live and bool(self._queue) and age > limit_s
 
     def drain(self) -> None:
         """Discard what is left, and wait until the peer has finished sending."""

@@ -37,11 +37,12 @@ def warm_up(service: Service) -> None:
                 raise
             log.warning("installed pipeline %s cannot run: %s", name, error)
     for pipeline in pipelines:
-        _rehearse(pipeline)
+        rehearse(pipeline, 256)
 
 
-def _rehearse(pipeline: Pipeline) -> None:
-    rng, size = np.random.default_rng(0), 64
+def rehearse(pipeline: Pipeline, size: int) -> None:
+    """Run two frames of noise, so that kernels are compiled and buffers allocated."""
+    rng = np.random.default_rng(0)
     trajectory = spoke_trajectory(np.arange(20) * GOLDEN_ANGLE_DEG, (np.arange(2 * size) - size) / (2 * size))
     kspace = rng.standard_normal((10, 20, 4 * size), np.float32).view(np.complex64)
     gadgets = [Trajectory() if isinstance(gadget, Trajectory) else gadget for gadget in pipeline.gadgets()]

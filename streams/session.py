@@ -105,7 +105,7 @@ class Session:
         self._read_ahead = queue = ReadAhead(self._received(source, xml))
         scan, messages = Scan(Header.parse(xml), self._service.noise), iter(queue)
         # A scanner's parameters follow the header, and may choose another pipeline.
-        first = list(itertools.islice(messages, 1))
+        first = [] if self._behind_gadgetron else list(itertools.islice(messages, 1))
         texts = [
             m.content for m in (configuration, *first) if isinstance(m, Text) and m.content.lstrip().startswith(b"{")
         ]
@@ -120,12 +120,17 @@ class Session:
             self._notify(f"parameters {', '.join(unused[:14])} match no property, and are ignored")
         gadgets = pipeline.gadgets()
         queue.mode, queue.on_behind = pipeline.settings().pace, lambda behind: setattr(scan, "behind", behind)
-        n_images, n_readouts, started = 0, 0, time.monotonic()
+        n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()
         for message in run_chain(gadgets, scan, self._data(itertools.chain(first, messages))):
             if isinstance(message, Notice):
                 self._notify(message.text)
-            elif isinstance(message, ismrmrd.Image) or self._behind_gadgetron:
-                n_images += isinstance(message, ismrmrd.Image)
+            elif isinstance(message, ismrmrd.Image):
+                # An image that grew old while it was made gives way to the next, but never two in a row.
+                withheld = not withheld and queue.is_late()
+                if not withheld:
+                    n_images += 1
+                    self._send(message)
+            elif self._behind_gadgetron:
                 self._send(message)
             else:  # anything but images and text would abort a client
                 n_readouts += is_imaging(message)

@@ -17,7 +17,7 @@ def summarise(path: Path, group: str | None = None) -> Iterator[str]:
     """Lines about each scan in the file, or about the one in `group`."""
     with open_hdf5(path) as file:
         groups = [group] if group else scan_groups(file)
-    for name in groups or [None]:
+    for name in groups or ["dataset"]:
         with RawFile(path, name) as raw:
             yield f"{path}: /{name}"
             yield from (f"  {label:<12}{text}" for label, text in _contents(raw))
@@ -27,7 +27,8 @@ def summarise(path: Path, group: str | None = None) -> Iterator[str]:
 
 
 def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
-    header, kinds, layouts, series, stamps = raw.header, Counter[str](), Counter[tuple[int, ...]](), set(), []
+    header, kinds, layouts, series = raw.header, Counter[str](), Counter[tuple[int, ...]](), set()
+    stamps: list[int] = []  # the first and the last
     for readout in raw.readouts():
         noise = readout.is_flag_set(ismrmrd.ACQ_IS_NOISE_MEASUREMENT)
         kinds["imaging" if is_imaging(readout) else "noise" if noise else "other"] += 1
@@ -44,10 +45,8 @@ def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
         yield space, f"{matrix} pixels, {fov} mm"
     yield "readouts", ", ".join(f"{kinds[kind]} {kind}" for kind in ("imaging", "noise", "other"))
     for (n_channels, n_samples, n_axes), _ in layouts.most_common(3):
-        yield (
-            "layout",
-            f"{n_channels} channels of {n_samples} samples, {f'{n_axes} trajectory columns' if n_axes else 'no stored trajectory'}",
-        )
+        stored = f"{n_axes} trajectory columns" if n_axes else "no stored trajectory"
+        yield "layout", f"{n_channels} channels of {n_samples} samples, {stored}"
     yield "series", f"{len(series)} (slices, sets and contrasts)"
     yield "waveforms", str(sum(1 for _ in raw.waveforms()))
     if stamps:

@@ -22,7 +22,7 @@ def client(port, *arguments):
         result = subprocess.run(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=120, check=False
         )
-        if "onnect" not in result.stdout or not result.returncode:
+        if not any(sign in result.stdout for sign in ("Error connecting", "Bad file descriptor")):
             break
     assert result.returncode == 0, result.stdout
     return result.stdout

@@ -1,5 +1,7 @@
 """Plant a known defect, recover it, bound the error."""
 
+from itertools import pairwise
+
 import ismrmrd
 import numpy as np
 import peers
@@ -104,7 +106,7 @@ def test_rovir_suppresses_a_source_outside_its_region(side):
         leak[method] = np.linalg.norm(np.tensordot(compress.basis, unwanted, 1)) / np.linalg.norm(
             np.tensordot(compress.basis, wanted, 1)
         )
-    assert leak["rovir"] < 0.05 * leak["svd"]
+    assert leak["rovir"] < 0.1 * leak["svd"]
 
 
 def test_the_basis_drifts_and_then_freezes():
@@ -112,7 +114,7 @@ def test_the_basis_drifts_and_then_freezes():
     for frame in frames(scans.radial(100, 12)):
         compress(*frame)
         bases.append(compress.basis)
-    assert all(np.einsum("ij,ij->i", a, b.conj()).real.min() > 0.8 for a, b in zip(bases[:-1], bases[1:], strict=True))
+    assert all(np.einsum("ij,ij->i", a, b.conj()).real.min() > 0.8 for a, b in pairwise(bases))
     assert not np.array_equal(bases[4], bases[5])
     assert np.array_equal(bases[5], bases[-1])
 

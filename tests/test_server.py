@@ -201,6 +201,8 @@ def test_after_a_stall_a_live_scan_is_folded_and_a_replay_is_whole(server, pace)
     else:
         assert len(reply.images) < 62
         assert "folded" in reply.text
+        stalled = [image for image in reply.images if 300 * 1.34 < image.acquisition_time_stamp < 400 * 1.34]
+        assert len(stalled) <= 1  # these were over 300 ms old when the server woke
 
 
 def test_raw_data_are_kept_when_reconstruction_fails_and_sigterm_closes_cleanly(tmp_path, messages):

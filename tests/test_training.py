@@ -129,7 +129,7 @@ def test_an_untrained_network_shares_views_and_refines_nothing(settings):
 
 
 def test_two_processes_train_under_torchrun(tmp_path):
-    settings = "steps=2 batch=1 frames=1 sizes=64 late_sizes= coils=2 network.output=kspace".split()
+    settings = ["steps=2", "batch=1", "frames=1", "sizes=64", "late_sizes=", "coils=2", "network.output=kspace"]
     command = [
         "-m",
         "kostal.cli",
@@ -268,7 +268,8 @@ def test_cartesian_cine_as_ocmr_publishes_it(tmp_path, skip):
                 scans.readout(kspace[phase, line + 4, :, 12:], kspace_encode_step_1=line, phase=phase, slice=number)
             )
             readouts[-1].center_sample = 52
-    limits = "<encodingLimits><kspace_encoding_step_1><maximum>55</maximum><center>28</center></kspace_encoding_step_1></encodingLimits>"
+    lines = "<maximum>55</maximum><center>28</center>"
+    limits = f"<encodingLimits><kspace_encoding_step_1>{lines}</kspace_encoding_step_1></encodingLimits>"
     path = scans.save(
         tmp_path / "fs_0007_1_5T.h5",
         scans.header(trajectory="cartesian").replace("<encodingLimits/>", limits),

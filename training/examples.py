@@ -52,7 +52,7 @@ def varied_examples(
     # A tiny angle step needs enough spokes a frame to go half way round.
     protocol = Protocol(size, n_spokes, tiny_golden_angle_deg(min(order, max(2, n_spokes - 1))))
     protocol = replace(protocol, snr=float(np.exp(rng.normal(np.log(60), 0.5)).clip(12, 200)))
-    margin, n_channels = rng.choice([1, 1.5], p=[0.8, 0.2]), n_coils + rng.integers(0, 7)
+    margin, n_channels = rng.choice([1, 1.5], p=[0.8, 0.2]), n_coils + int(rng.integers(0, 7))
     watch, maps = PlaneWatch((size, size)), None
     age = 0
     while True:

@@ -63,7 +63,7 @@ def run_kostal(
     going_on = rescale > 0
     state = state._replace(kspace_hidden=state.kspace_hidden * going_on, image_hidden=state.image_hidden * going_on)
     output = "kspace" if network.settings.output == "combined" and not refine else network.settings.output
-    state = advance_kostal(state, network.stages, to_magnitude, new, mask, rescale, output)
+    state = advance_kostal(state, list(network.stages), to_magnitude, new, mask, rescale, output)
 
     def combined(coils: Tensor) -> Tensor:
         return (coils.reshape(truth.shape).square().sum(1, keepdim=True) + 1e-8).sqrt()

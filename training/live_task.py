@@ -52,7 +52,7 @@ def run_live(
         torch.fft,
     )
     state = state._replace(hidden=state.hidden * (rescale > 0), coarse_hidden=state.coarse_hidden * (rescale > 0))
-    state = advance_live(state, network.stages, operators, rescale)
+    state = advance_live(state, list(network.stages), operators, rescale)
     image, true_image = (planes.square().sum(1, keepdim=True).add(1e-8).sqrt() for planes in (state.image, truth))
     error = (image - true_image).square() + 0.25 * (state.image - truth).square().sum(1, keepdim=True)
     return state, log_error(error) + structure_loss(image, true_image), image, true_image

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,11 @@ def train(
     prepare, _ = _task(network, recipe, 0)
     pieces = torch.utils.data.DataLoader(
         Pieces(Library(training), recipe, prepare, [seed, rank], first_step),
-        batch_size=None, collate_fn=_unchanged, num_workers=workers, multiprocessing_context="spawn" if workers else None,
-    )  # fmt: skip
+        batch_size=None,
+        collate_fn=_unchanged,
+        num_workers=workers,
+        multiprocessing_context="spawn" if workers else None,
+    )
     folder.mkdir(parents=True, exist_ok=True)
     states: dict[tuple[int, int], Any] = {}
     losses, saved = [], time.monotonic()
@@ -121,7 +125,7 @@ def _task(network: Network, recipe: Recipe, step: int) -> tuple[Callable[..., An
     if isinstance(network, LiveNetwork):
         return prepare_live, run_live
     refine = step >= recipe.kspace_only_share * recipe.steps
-    return prepare_kostal, lambda *arguments: run_kostal(*arguments, weights=recipe.loss_weights, refine=refine)
+    return prepare_kostal, partial(run_kostal, weights=recipe.loss_weights, refine=refine)
 
 
 def _join(device_name: str) -> tuple[int, torch.device]:

@@ -23,7 +23,7 @@ def _squared_radius(like: Tensor) -> Tensor:
 
 
 def log_error(squared_error: Tensor) -> Tensor:
-    """The logarithm of the mean, so that easy and hard scans count alike. The middle, where the heart is, counts more."""
+    """The logarithm of the mean, so that easy and hard scans count alike. The heart, in the middle, counts more."""
     weights = 0.3 + torch.exp(-2 * _squared_radius(squared_error))
     return ((squared_error * weights / weights.mean()).mean((1, 2, 3)) + 3e-5).log()
 

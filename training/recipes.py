@@ -53,8 +53,8 @@ class Recipe:
 
 
 RECIPES = {
-    "kostal_live": Recipe(LiveSettings(), steps=13_000),
-    "kostal": Recipe(KostalSettings(), steps=5000, batch=1, coils=(4,), rovir_share=0.5),
+    "kostal_live": Recipe(LiveSettings(), steps=9000),
+    "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), rovir_share=0.5),
     # 200 epochs of 237 clips of 20 frames. The text gives no loss weights; these make the five terms about equal.
     "paper": Recipe(
         PAPER_SIZE, steps=47_400, optimiser="adam", schedule="cyclic", learning_rate=6e-4, gradient_clip=0.8,
