@@ -4,7 +4,7 @@ ARG BASE=ghcr.io/gadgetron/gadgetron/ubuntu22.04_rt_nocuda:latest
 FROM ${BASE}
 ARG CONDA_PREFIX=/opt/conda/envs/gadgetron
 
-USER root
+USER 0
 COPY . /tmp/kostal
 # An environment of our own: Gadgetron's holds an onnxruntime that clashes with ours.
 RUN "${CONDA_PREFIX}/bin/python" -m venv /opt/kostal \

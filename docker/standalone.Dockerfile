@@ -13,6 +13,8 @@ CMD ["kostal", "serve", "--host", "0.0.0.0", "--port", "9002"]
 
 FROM base AS cuda
 # CUDA and cuDNN come as wheels; the driver comes from the host.
+# They must suit the onnxruntime-gpu installed above, so its own pins apply.
+# hadolint ignore=DL3013
 RUN pip install --no-cache-dir "onnxruntime-gpu[cuda,cudnn]"
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
@@ -21,6 +23,7 @@ USER 1000
 FROM base AS openrecon
 ARG OPENRECON_LABEL
 RUN test -n "${OPENRECON_LABEL}"
+# hadolint ignore=DL3048
 LABEL "com.siemens-healthineers.magneticresonance.openrecon.metadata:1.1.0"="${OPENRECON_LABEL}"
 CMD ["kostal", "serve", "--host", "0.0.0.0", "--port", "9002", "--set", "ImageFinish.pixel_type=uint16"]
 

@@ -46,6 +46,7 @@ def gadgetron(home):
         "LD_LIBRARY_PATH": str(libraries),
     }
     command = [SERVER, "--port", str(port), "--home", home, "--dir", home, "--disable_storage", "true"]
+    command += ["--parameter", f"noisecovarianceout={home}/covariance"]  # or NoiseAdjustGadget needs the storage
     with (home / "log").open("w") as log, subprocess.Popen(command, env=environment, stdout=log, stderr=log) as process:
         try:
             while True:

@@ -35,8 +35,8 @@ def port(home):
         yield port
 
 
-def stock(name, properties=""):
-    return f"<gadget><dll>gadgetron_mricore</dll><classname>{name}</classname>{properties}</gadget>"
+def stock(name):
+    return f"<gadget><dll>gadgetron_mricore</dll><classname>{name}</classname></gadget>"
 
 
 def ours(server, *classnames):
@@ -95,7 +95,7 @@ def test_the_server_runs_a_shipped_xml_as_it_is(port, source, sent, tmp_path):
 
 
 def test_stock_gadgets_before_and_after_ours(port, server, source, tmp_path):
-    adjust = stock("NoiseAdjustGadget", f'<property name="noise_covariance_out" value="{tmp_path}/covariance"/>')
+    adjust = stock("NoiseAdjustGadget")
     node = ours(server, "NoisePrewhitening", "KostalLive", "ImageFinish")
     chain = with_stream(tmp_path, adjust, node, stock("FloatToUShortGadget"), stock("ImageFinishGadget"))
     movie = client_images(port, source, tmp_path, "-C", chain)
