@@ -1,11 +1,13 @@
 """The real Gadgetron server and client, where they are on PATH."""
 
 import contextlib
+import http.server
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -36,6 +38,25 @@ def client_images(port, source, folder, *arguments):
     return scans.pixels(scans.load_images(output))
 
 
+class _Storage(http.server.BaseHTTPRequestHandler):
+    """Stands in for the storage server, to which the stock NoiseAdjustGadget insists on posting its covariance."""
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def do_POST(self):
+        while size := int(self.rfile.readline(), 16):
+            self.rfile.read(size + 2)
+        self.rfile.readline()
+        self.send_response(201)
+        self.end_headers()
+        self.wfile.write(b'{"subject": "test"}')
+
+    def log_message(self, *_):
+        pass
+
+
 @contextlib.contextmanager
 def gadgetron(home):
     """Its port. `home` becomes its home, and this Python the one that it starts."""
@@ -45,16 +66,19 @@ def gadgetron(home):
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "LD_LIBRARY_PATH": str(libraries),
     }
-    command = [SERVER, "--port", str(port), "--home", home, "--dir", home, "--disable_storage", "true"]
-    command += ["--parameter", f"noisecovarianceout={home}/covariance"]  # or NoiseAdjustGadget needs the storage
-    with (home / "log").open("w") as log, subprocess.Popen(command, env=environment, stdout=log, stderr=log) as process:
-        try:
-            while True:
-                assert process.poll() is None, (home / "log").read_text()
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as probe:
-                    probe.sendall(peers.CLOSE)
-                    break
-                time.sleep(0.1)
-            yield port
-        finally:
-            process.terminate()
+    with contextlib.ExitStack() as stack:
+        storage = stack.enter_context(http.server.HTTPServer(("127.0.0.1", 0), _Storage))
+        threading.Thread(target=storage.serve_forever, daemon=True).start()
+        stack.callback(storage.shutdown)
+        command = [SERVER, "--port", str(port), "--home", home, "--dir", home]
+        command += ["--storage_address", f"http://127.0.0.1:{storage.server_port}"]
+        log = stack.enter_context((home / "log").open("w"))
+        process = stack.enter_context(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
+        stack.callback(process.terminate)
+        while True:
+            assert process.poll() is None, (home / "log").read_text()
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as probe:
+                probe.sendall(peers.CLOSE)
+                break
+            time.sleep(0.1)
+        yield port

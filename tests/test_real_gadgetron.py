@@ -11,7 +11,7 @@ from kostal.gadgets.pipeline import PIPELINES
 pytestmark = pytest.mark.skipif(
     not (CLIENT and SERVER), reason="gadgetron and gadgetron_ismrmrd_client are not on PATH"
 )
-XML = scans.header(before=scans.measurement("scan"))
+XML = scans.header(before=scans.measurement("1_2_3_4"))
 
 
 @pytest.fixture(scope="module")
