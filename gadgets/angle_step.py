@@ -10,6 +10,7 @@ from ..mri.trajectory import GOLDEN_ANGLE_DEG, tiny_golden_angle_deg
 from .header import Header
 
 LEAST_SPOKES = 10
+LEAST_VALUES = 80  # two a spoke and channel
 MOST_WAITED_SPOKES = 80
 LAST_CHECK_SPOKES = 320
 _REMEDY = "set Trajectory.angle_increment_deg"
@@ -91,7 +92,8 @@ class AngleStepFinder:
             return
         turn = np.array([np.exp(1j * np.deg2rad(c.angles(indices) - best.angles(indices))).mean() for c in candidates])
         rivals = errors[np.abs(turn) < 0.99]
-        self._telling = bool(errors.min() < 0.3)
+        # Ten spokes of one coil fit several tiny angles about equally well.
+        self._telling = bool(errors.min() < 0.3) and ring.size >= LEAST_VALUES
         if self._telling and errors.min() <= bound and rivals.min() > 1.5 * errors.min():
             self.step = best
         elif self.header.trajectory == "goldenangle" and misfit(ring, indices[None] * GOLDEN_ANGLE_DEG)[0] <= min(

@@ -12,9 +12,9 @@ JOINT_SPOKES = 40
 MEMORY_SPOKES = 400  # about a heartbeat and a half
 
 
-def coarse_spokes(kspace: Array, trajectory: Array, shape: Shape) -> tuple[Array, Array]:
-    """The part of each spoke that CELLS cells resolve: its samples, and their places in cycles per cell."""
-    per_cell = trajectory * (np.array(shape[::-1], np.float32) / CELLS)
+def coarse_spokes(kspace: Array, trajectory: Array, shape: Shape, cells: int = CELLS) -> tuple[Array, Array]:
+    """The part of each spoke that `cells` cells resolve: its samples, and their places in cycles per cell."""
+    per_cell = trajectory * (np.array(shape[::-1], np.float32) / cells)
     keep = central_samples(per_cell, 0.5)
     return kspace[..., keep], per_cell[:, keep]
 
@@ -22,26 +22,34 @@ def coarse_spokes(kspace: Array, trajectory: Array, shape: Shape) -> tuple[Array
 class Calibration:
     """A running mean of gridded low-resolution coil images, over EXTENT times an image of `shape`."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, shape: Shape, cells: int = CELLS) -> None:
+        self.shape, self.cells = shape, cells
         self.n_spokes = 0
         self.images: Array = np.zeros(0, np.complex64)  # (coils, y, x), in the units of the full image
-        self._first: list[tuple[Array, Array]] = []
-        self._grid = Gridder((EXTENT * CELLS, EXTENT * CELLS))
+        self._waiting: list[tuple[Array, Array]] = []
+        self._grid = Gridder((EXTENT * cells, EXTENT * cells))
 
-    def add(self, kspace: Array, trajectory: Array) -> None:
-        """Take in the spokes (coils, spokes, samples) at `trajectory`, in cycles per pixel."""
-        samples, points = coarse_spokes(kspace, trajectory, self.shape)
+    def add(self, kspace: Array, trajectory: Array, later: bool = False) -> None:
+        """Take in the spokes (coils, spokes, samples) at `trajectory`, in cycles per pixel.
+
+        With `later` they wait to be gridded with the next, which costs less and covers k-space more evenly.
+        """
+        samples, points = coarse_spokes(kspace, trajectory, self.shape, self.cells)
         self.n_spokes += len(points)
+        self._waiting = [part for part in self._waiting if part[0].shape[::2] == samples.shape[::2]] + [
+            (samples, points)
+        ]
+        if later:
+            return
+        samples, points = (
+            np.concatenate([s for s, _ in self._waiting], 1),
+            np.concatenate([p for _, p in self._waiting]),
+        )
         # A few spokes leave wide gaps, most of all if they turn slowly, so the first frames are gridded as one.
-        self._first = [*self._first, (samples, points)] if self.n_spokes <= JOINT_SPOKES else []
-        if self._first and len({part.shape[::2] for part, _ in self._first}) == 1:
-            samples, points = (
-                np.concatenate([s for s, _ in self._first], 1),
-                np.concatenate([p for _, p in self._first]),
-            )
+        if self.n_spokes >= JOINT_SPOKES:
+            self._waiting = []
         taper = np.cos(np.pi * distances(points)) ** 2
-        weights = density_weights(points) * taper * (CELLS**2 / (self.shape[0] * self.shape[1]))
+        weights = density_weights(points) * taper * (self.cells**2 / (self.shape[0] * self.shape[1]))
         images = self._grid(samples * weights, points)
         # The first frames, whose coil basis is still settling and whose signal is not yet steady, fade early.
         share = min(1, len(points) / min(MEMORY_SPOKES, 0.75 * self.n_spokes))
@@ -49,9 +57,9 @@ class Calibration:
 
     def maps(self, extent: float) -> Array:
         """Coarse coil maps of unit length over the central `extent` fields of view. They hold the smooth phase."""
-        images = crop(self.images, (round(extent * CELLS),) * 2)
+        images = crop(self.images, (round(extent * self.cells),) * 2)
         magnitude = root_sum_of_squares(images)
         return images / np.maximum(magnitude, 1e-6 * magnitude.max() + np.finfo(np.float32).tiny)
 
     def scale(self) -> float:
-        return brightness(root_sum_of_squares(crop(self.images, (CELLS, CELLS))))
+        return brightness(root_sum_of_squares(crop(self.images, (self.cells, self.cells))))

@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 from scipy import linalg
 
-from .arrays import Array, Shape, positions
-from .calibration import CELLS, Calibration, coarse_spokes
+from .arrays import Array, Shape, positions, root_sum_of_squares
+from .calibration import Calibration
 from .noise import channel_products
-from .trajectory import density_weights
+
+CELLS = 16  # across the field of view: enough for coil maps, and cheap for a hundred channels
 
 
 def svd_basis(products: Array, n_coils: int) -> Array:
@@ -65,9 +66,9 @@ class RunningCompression:
     ) -> None:
         self.shape, self.n_coils, self.calibration_spokes = shape, n_coils, calibration_spokes
         self.region, self.regularisation = region or Region(), regularisation
+        self.method = method
         self.basis: Array | None = None
-        self._images = Calibration(shape) if method == "rovir" else None
-        self._products: Array | int = 0
+        self._images = Calibration(shape, CELLS)
         self._n_spokes = self._refine_at = 0
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
@@ -77,11 +78,7 @@ class RunningCompression:
         return kspace if self.basis is None else apply_matrix(self.basis, kspace)
 
     def _learn(self, kspace: Array, trajectory: Array) -> None:
-        if self._images is None:
-            samples, points = coarse_spokes(kspace, trajectory, self.shape)
-            self._products = self._products + channel_products(samples * np.sqrt(density_weights(points)))
-        else:
-            self._images.add(kspace, trajectory)
+        self._images.add(kspace, trajectory)
         self._n_spokes += len(trajectory)
         if self._n_spokes >= self._refine_at:
             self._refine_at = min(2 * self._n_spokes, self.calibration_spokes)
@@ -89,9 +86,16 @@ class RunningCompression:
             self.basis = basis if self.basis is None else rotated_onto(basis, self.basis)
 
     def _fit(self) -> Array:
-        if self._images is None:
-            return svd_basis(np.asarray(self._products), self.n_coils)
-        places = positions(self._images.images.shape[-1]) / CELLS
+        images = self._images.images
+        places = positions(images.shape[-1]) / CELLS
+        if self.method == "svd":
+            # Bright fat near a coil, and arms outside the field of view, must not use up the virtual coils.
+            magnitude = root_sum_of_squares(images)
+            weights = np.exp(-((np.hypot(places[:, None], places) / 0.45) ** 4)) / np.sqrt(
+                magnitude + 0.05 * magnitude.max() + 1e-30
+            )
+            return svd_basis(channel_products(images * weights), self.n_coils)
         distance = np.hypot(places[:, None] - self.region.y, places - self.region.x)
-        disc = distance <= max(self.region.radius, distance.min())
-        return rovir_basis(self._images.images, disc, self.n_coils, self.regularisation)
+        return rovir_basis(
+            images, distance <= max(self.region.radius, distance.min()), self.n_coils, self.regularisation
+        )

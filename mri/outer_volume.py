@@ -11,13 +11,16 @@ from .arrays import Array, Shape, crop, padded, root_sum_of_squares
 from .calibration import EXTENT, Calibration, coarse_spokes
 from .coil_maps import CoilMaps, enlarge
 from .projection import Projection
+from .sense import SPOKE_WIDTH
 from .trajectory import central_samples, density_weights, distances, sample_steps
 
 LEAST_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
 LOOK_EVERY = 8  # frames, after as many at the start
-SETTLING_FRAMES = 20  # afterwards the image is updated in every second frame, and the maps in every LOOK_EVERY-th
+MAP_CELLS = 56  # the coils lie out here, so their maps change quickly
+SETTLING_FRAMES = 8  # afterwards the image is updated in every second frame, and the maps in every RENEW_EVERY-th
+RENEW_EVERY = 6
 FIRST_UPDATES = 8  # for the first frame; they halve with each further one
-SUPPORT_LEVEL = 0.12  # of the scale
+SUPPORT_LEVEL = 0.25  # of the scale
 
 
 def outside_share(kspace: Array, trajectory: Array, shape: Shape) -> float:
@@ -42,7 +45,7 @@ class OuterVolume:
         self._pixel = EXTENT * np.array(shape[::-1], np.float32) / np.array(self._wide[::-1], np.float32)
         self._outside = np.ones(self._wide, bool)
         crop(self._outside, (self._wide[0] // EXTENT, self._wide[1] // EXTENT))[:] = False
-        self._calibration = Calibration(shape)
+        self._calibration = Calibration(shape, MAP_CELLS)
         self._image = np.zeros(self._wide, np.complex64)
         self._age = self._n_frames = 0
 
@@ -54,10 +57,15 @@ class OuterVolume:
             return kspace
         keep = central_samples(trajectory * self._pixel, 0.5)
         points, settling = trajectory[:, keep] * self._pixel, self._n_frames < SETTLING_FRAMES
-        if (settling or self._n_frames % LOOK_EVERY == 0) and not self._calibrate(kspace, trajectory):
+        renewing = settling or self._n_frames % RENEW_EVERY == 0
+        self._calibration.add(kspace, trajectory, later=not renewing)
+        if renewing and not self._calibrate():
             return kspace
         if settling or self._n_frames % 2 == 0:
-            whole, weights = Projection(points, self._whole), density_weights(points, EXTENT / max(self._wide))
+            whole, weights = (
+                Projection(points, self._whole),
+                density_weights(points, SPOKE_WIDTH * EXTENT / max(self._wide)),
+            )
             for _ in range(max(1, FIRST_UPDATES >> min(self._n_frames, 30))):
                 self._image += self._gain * whole.residual_image(self._image, kspace[..., keep], weights)
         self._n_frames += 1
@@ -65,14 +73,13 @@ class OuterVolume:
         cleaned[..., keep] -= Projection(points, self._outer).forward(self._image)
         return cleaned
 
-    def _calibrate(self, kspace: Array, trajectory: Array) -> bool:
+    def _calibrate(self) -> bool:
         """Renew the maps, and where there is tissue to update; False if there is no signal yet."""
-        self._calibration.add(kspace, trajectory)
         if not (scale := self._calibration.scale()):
             return False
         brightness = enlarge(root_sum_of_squares(self._calibration.images) / scale, self._wide)
         support, coarse = brightness > SUPPORT_LEVEL, self._calibration.maps(EXTENT)
         self._whole, self._outer = (CoilMaps(coarse, self._wide, support=s) for s in (support, support & self._outside))
-        self._gain = 0.6 * np.minimum(brightness, 1)
+        self._gain = 0.5 * np.minimum(brightness, 1)
         self._image *= support
         return True

@@ -59,10 +59,13 @@ class SenseTracker:
         pending, self._pending = self._pending, None
         if pending is None:
             return
-        if self._scale and self._calibration.n_spokes >= SETTLING_SPOKES and self._n_skipped < LATER_EVERY - 1:
+        later = (
+            bool(self._scale) and self._calibration.n_spokes >= SETTLING_SPOKES and self._n_skipped < LATER_EVERY - 1
+        )
+        self._calibration.add(*pending, later)
+        if later:
             self._n_skipped += 1
             return
-        self._calibration.add(*pending)
         coarse = self._calibration.maps(MAP_EXTENT)
         self._maps = [CoilMaps(coarse, (self.shape[0] // step, self.shape[1] // step), MAP_EXTENT) for step in (1, 2)]
         for maps in self._maps:
