@@ -14,6 +14,7 @@ FORMAT = 1
 TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
 MOST_INTEGER = 4095
 WINDOW_FRAMES = 60
+SETTLING_FRAMES = 10
 
 
 @dataclass
@@ -45,9 +46,10 @@ class ImageFinish(Gadget):
             now = brightness(np.abs(pixels[:, ::2, ::2]).max(0))
             age = 1 if message.restart or not level else min(age + 1, WINDOW_FRAMES)
             level += (now - level) / age
-            # The gain stays as it is, so that brightness can be compared, unless a new plane is far out of range.
-            if age == 1 and now and not 0.4 < gain * now / TISSUE_LEVEL < 2:
-                gain = TISSUE_LEVEL / now
+            # The gain stays as it is, so that brightness can be compared, unless the image is far out of range.
+            tissue, (low, high) = (now, (0.4, 2)) if age <= SETTLING_FRAMES else (level, (0.1, 3.5))
+            if tissue and not low < gain * tissue / TISSUE_LEVEL < high:
+                gain = TISSUE_LEVEL / tissue
             width = 1.6 * level * gain or 1
             yield self._image(message, pixels * np.float32(gain), count, gain or 1, 0, (width / 2, width))
 

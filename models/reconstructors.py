@@ -8,6 +8,7 @@ from scipy import fft
 
 from ..mri.arrays import Array, Shape, crop, from_planes, padded, to_images, to_planes
 from ..mri.coil_maps import enlarge
+from ..mri.coverage import StarvedCells, UnmeasuredFade
 from ..mri.projection import Projection
 from ..mri.sense import SenseProblem, SenseTracker
 from ..mri.threads import in_parts, meanwhile
@@ -15,6 +16,8 @@ from ..mri.view_sharing import SharedFrames
 from .recurrence import KostalState, LiveOperators, advance_kostal, advance_live, blank_kostal, blank_live
 from .runtime import Model
 
+# An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
+RUNAWAY = 4
 _zeros = partial(np.zeros, dtype=np.float32)
 
 
@@ -25,7 +28,8 @@ class LiveReconstructor:
         self.model, self.shape = model, shape
         self._tracker = SenseTracker(padded(shape, model.multiple))
         self._prepared: Callable[[], None] = self._tracker.learn
-        self._state = blank_live(_zeros, 1, self._tracker.shape, model.hidden_layout)
+        self._fade = UnmeasuredFade(self._tracker.shape)
+        self._state = self._blank = blank_live(_zeros, 1, self._tracker.shape, model.hidden_layout)
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
@@ -36,6 +40,12 @@ class LiveReconstructor:
             partial(_residual, frame.full), partial(_residual, frame.coarse), from_planes, to_planes, fft
         )
         self._state = advance_live(self._state, self.model.stages, operators, np.float32(frame.rescale))
+        if not np.vdot(self._state.image, self._state.image) < RUNAWAY**2 * self._state.image.size:
+            self._state = advance_live(self._blank, self.model.stages, operators, np.float32(0))
+        if (fade := self._fade(trajectory)) is not None:
+            self._state = self._state._replace(
+                image=to_planes(fft.ifft2(fft.fft2(from_planes(self._state.image)) * fade))
+            )
         return from_planes(crop(self._state.image[0], self.shape) * np.float32(frame.scale * kspace.any()))
 
     def smooth_phase(self) -> Array:
@@ -58,13 +68,19 @@ class KostalReconstructor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._frames = SharedFrames()
+        self._frames, self._starved = SharedFrames(), StarvedCells()
         self._state: KostalState | None = None
 
     def __call__(self, coil_images: Array, mask: Array) -> Array:
         """(coils, y, x) and (ky, kx), from `Gridder.with_mask(..., fill_gaps=False)` -> (coils, y, x)."""
         frame, model = self._frames(coil_images, mask), self.model
         state = self._state or blank_kostal(_zeros, len(coil_images), mask.shape, model.hidden_layout)
+        if (starved := self._starved(mask)).any():
+            if crop(starved, (len(mask) // 4, mask.shape[1] // 4)).mean() > 0.1:
+                raise ValueError(
+                    "the scan repeats too few angles for the kostal network to fill k-space; use kostal_live"
+                )
+            state.kspace[..., starved] = 0
         self._state = advance_kostal(
             state,
             model.stages,

@@ -11,6 +11,7 @@ from .trajectory import central_samples, density_weights
 
 MAP_EXTENT = 1.05  # one coarse cell beyond each edge, to interpolate up to it
 SPOKE_WIDTH = 2  # cycles per field of view: the coil maps widen what a spoke covers
+DENSE_SPOKES = 0.2  # a frame, for each pixel of the image's side; training goes up to 0.13
 EARLY_SPOKES = 40  # wait for their own maps
 SETTLING_SPOKES = 200
 LATER_EVERY = 3  # frames; coil maps change slowly
@@ -50,6 +51,8 @@ class SenseTracker:
         scale = self._scale or 1.0
         rescale, self._last_scale = self._last_scale / scale, self._scale
         kspace, weights = kspace * np.float32(1 / scale), density_weights(trajectory, SPOKE_WIDTH / max(self.shape))
+        # The networks learn to overshoot, since few spokes recover only part of an error. Many spokes recover it all.
+        weights *= np.clip(np.sqrt(DENSE_SPOKES * max(self.shape) / len(weights)), 0.35, 1)
         inner = central_samples(trajectory, 0.25 - 2 / max(self.shape))
         coarse = SenseProblem(kspace[..., inner] / 4, 2 * trajectory[:, inner], 4 * weights[:, inner], self._maps[1])
         return SenseFrame(SenseProblem(kspace, trajectory, weights, self._maps[0]), coarse, scale, rescale)

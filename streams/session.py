@@ -106,18 +106,7 @@ class Session:
         scan, messages = Scan(Header.parse(xml), self._service.noise), iter(queue)
         # A scanner's parameters follow the header, and may choose another pipeline.
         first = [] if self._behind_gadgetron else list(itertools.islice(messages, 1))
-        texts = [
-            m.content for m in (configuration, *first) if isinstance(m, Text) and m.content.lstrip().startswith(b"{")
-        ]
-        parameters = {key: value for text in texts for key, value in parse_parameters(text).items()}
-        choice: str | bytes = configuration.content
-        if configuration.id == Id.CONFIG_NAME or configuration.content in texts:
-            choice = "" if configuration.content in texts else configuration.content.decode(errors="replace")[:100]
-        pipeline = self._service.pipeline(parameters.get("customconfig") or parameters.get("config") or choice)
-        if texts:
-            pipeline.set_where_present({"ImageFinish.pixel_type": "uint16"})
-        if unused := apply_parameters(pipeline, parameters):
-            self._notify(f"parameters {', '.join(unused[:14])} match no property, and are ignored")
+        pipeline = self._choose(configuration, first)
         gadgets = pipeline.gadgets()
         queue.mode, queue.on_behind = pipeline.settings().pace, lambda behind: setattr(scan, "behind", behind)
         n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()
@@ -138,6 +127,22 @@ class Session:
             self._notify("this pipeline gives readouts, not images; it belongs ahead of another Gadgetron node")
         self._pass_on_problems()
         log.info("scan finished: %d images in %.1f s", n_images, time.monotonic() - started)
+
+    def _choose(self, configuration: Text, first: list[Message]) -> Pipeline:
+        """The pipeline that the configuration asks for, as any JSON in it or in the `first` message amends it."""
+        texts = [
+            m.content for m in (configuration, *first) if isinstance(m, Text) and m.content.lstrip().startswith(b"{")
+        ]
+        parameters = {key: value for text in texts for key, value in parse_parameters(text).items()}
+        choice: str | bytes = configuration.content
+        if configuration.id == Id.CONFIG_NAME or configuration.content in texts:
+            choice = "" if configuration.content in texts else configuration.content.decode(errors="replace")[:100]
+        pipeline = self._service.pipeline(parameters.get("customconfig") or parameters.get("config") or choice)
+        if texts:
+            pipeline.set_where_present({"ImageFinish.pixel_type": "uint16"})
+        if unused := apply_parameters(pipeline, parameters):
+            self._notify(f"parameters {', '.join(unused[:14])} match no property, and are ignored")
+        return pipeline
 
     def _data(self, messages: Iterable[Message]) -> Iterator[Message]:
         for message in messages:

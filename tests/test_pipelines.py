@@ -140,3 +140,26 @@ def test_the_real_scan_has_no_bright_rim():
     rim[3:-3, 3:-3] = False
     assert image[rim].mean() / image.mean() < 1.1 * gridded[rim].mean() / gridded.mean()
     assert np.corrcoef(image[32:96, 32:96].ravel(), gridded[32:96, 32:96].ravel())[0, 1] > 0.85
+
+
+@pytest.mark.parametrize("pipeline", NETWORKS)
+def test_pure_noise_stays_bounded_and_anatomy_follows_it(pipeline):
+    scan = scans.radial(1500, 4)
+    kspace = np.where(np.arange(1500)[:, None] < 1200, scans.noise(scan.kspace.shape), scan.kspace)
+    movie = reconstruct(kspace, scan.trajectory, 64, pipeline=pipeline)
+    assert movie[:120].max() < 30 * movie[0].max()
+    assert scans.error(movie[-1], scan.truth) < 0.15
+
+
+@pytest.mark.parametrize(("step", "spokes_per_frame", "n_frames"), [(18, 10, 400), (scans.GOLDEN, 300, 30)])
+@pytest.mark.parametrize("pipeline", NETWORKS)
+def test_repeated_angles_and_dense_frames_do_not_run_away(pipeline, step, spokes_per_frame, n_frames):
+    scan = scans.radial(20 if step == 18 else 900, 4, step)
+    repeats = spokes_per_frame * n_frames // len(scan.trajectory)
+    kspace, trajectory = np.tile(scan.kspace, (1, repeats, 1)), np.tile(scan.trajectory, (repeats, 1, 1))
+    if (pipeline, step) == ("kostal", 18):
+        with pytest.raises(ValueError, match="repeats too few angles"):
+            reconstruct(kspace, trajectory, 64, pipeline=pipeline)
+        return
+    movie = reconstruct(kspace, trajectory, 64, None, pipeline, {"Trajectory.spokes_per_frame": spokes_per_frame})
+    assert scans.error(movie[-1], scan.truth) < 1.3 * scans.error(movie[n_frames // 10], scan.truth)
