@@ -6,6 +6,7 @@ import finufft
 import numpy as np
 
 from .arrays import Array, Shape, crop, padded, to_kspace
+from .threads import in_parts
 from .trajectory import density_weights
 
 Engine = Literal["finufft", "pynufft"]
@@ -16,6 +17,7 @@ class Gridder:
 
     def __init__(self, shape: Shape, engine: Engine = "finufft") -> None:
         self.shape, self.engine = shape, engine
+        self._helpers: dict[int, Gridder] = {}
         self._plans: dict[int, finufft.Plan] = {}
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
@@ -39,7 +41,13 @@ class Gridder:
         Without, it stands for its own cell alone, and the mask is near 1 on the spokes and near 0 between them.
         """
         weights = density_weights(trajectory, np.inf if fill_gaps else 1 / max(self.shape))
-        images = self(np.concatenate([kspace * weights, weights[None]]), trajectory)
+        weighted = np.concatenate([kspace * weights, weights[None]])
+
+        def part(coils: slice) -> Array:
+            # A FINUFFT plan serves one thread.
+            return self._helpers.setdefault(coils.start, Gridder(self.shape, self.engine))(weighted[coils], trajectory)
+
+        images = np.concatenate(in_parts(part, len(weighted)))
         return images[:-1], to_kspace(images[-1]).real * np.float32(np.sqrt(images[-1].size))
 
     def _pynufft(self, samples: Array, radians: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Array, brightness, root_sum_of_squares, to_kspace, to_planes
+from .threads import in_parts
 
 MEMORY_FRAMES = 40
 
@@ -28,6 +29,6 @@ class SharedFrames:
         last = self._scale
         self._scale += (brightness(root_sum_of_squares(coil_images[:, ::4, ::4])) - last) / self._n_frames
         scale = self._scale or 1.0
-        kspace = to_planes(to_kspace(coil_images))
+        kspace = np.concatenate(in_parts(lambda coils: to_planes(to_kspace(coil_images[coils])), len(coil_images)))
         kspace *= np.float32(1 / scale)
         return SharedFrame(kspace, np.broadcast_to(mask, (len(kspace), 1, *mask.shape)).copy(), scale, last / scale)
