@@ -99,8 +99,11 @@ class Framer:
     def _starts_afresh(self, readout: ismrmrd.Acquisition) -> bool:
         geometry, previous = _geometry(bytes(readout._head)[_GEOMETRY]), self._previous
         # Some sequences report each spoke's own axes. Those count only once they have been seen to stay put.
-        moved = np.abs(geometry - self._plane)[: 15 if self._n_steady else 9].max() > 1
-        steady = previous is not None and np.abs(geometry - self._last_geometry).max() <= 1
+        unmoved = geometry is self._plane  # the cache returns the same array for the same bytes
+        moved = not unmoved and np.abs(geometry - self._plane)[: 15 if self._n_steady else 9].max() > 1
+        steady = geometry is self._last_geometry or (
+            previous is not None and np.abs(geometry - self._last_geometry).max() <= 1
+        )
         self._n_steady, self._last_geometry = self._n_steady + 1 if steady else 0, geometry
         afresh = (
             previous is None

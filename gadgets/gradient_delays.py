@@ -5,8 +5,8 @@ from ..mri.delays import DelayEstimator
 from .gadget import Gadget
 from .messages import Frame, Message
 
-EARLY_FRAMES = 3  # wait for their own estimate
-SETTLING_FRAMES = 20
+EARLY_FRAMES = 2  # wait for their own estimate
+SETTLING_FRAMES = 8
 LATER_EVERY = 8
 
 

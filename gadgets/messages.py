@@ -15,6 +15,8 @@ _TICKS_A_DAY = 34_560_000
 
 # A frame travels between nodes as its readouts, with these flags.
 FRAMED, ENDS_FRAME, RESTARTS = ismrmrd.ACQ_USER6, ismrmrd.ACQ_USER7, ismrmrd.ACQ_USER8
+_CALIBRATION_ONLY = 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION - 1)
+_CALIBRATION = _CALIBRATION_ONLY | 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING - 1)
 _NOT_IMAGING = sum(
     1 << (flag - 1)
     for flag in (
@@ -33,10 +35,10 @@ _NOT_IMAGING = sum(
 
 def is_imaging(message: Message) -> bool:
     """Whether it is a readout of the image, rather than noise, a dummy, a navigator or the like."""
-    if not isinstance(message, ismrmrd.Acquisition) or message.flags & _NOT_IMAGING or message.encoding_space_ref:
+    if not isinstance(message, ismrmrd.Acquisition):
         return False
-    calibrating = message.is_flag_set(ismrmrd.ACQ_IS_PARALLEL_CALIBRATION)
-    return not calibrating or message.is_flag_set(ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING)
+    head = message._head
+    return not (head.flags & _NOT_IMAGING or head.encoding_space_ref or head.flags & _CALIBRATION == _CALIBRATION_ONLY)
 
 
 def seconds_between(earlier: int, later: int) -> float:

@@ -2,10 +2,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import ismrmrd
-import numpy as np
 
 from ..mri.arrays import Array
-from ..mri.noise import bandwidth_gain, whitening_matrix
+from ..mri.noise import bandwidth_gain, whitened, whitening_matrix
 from .gadget import Gadget
 from .messages import Message, Notice, head_of, is_imaging
 from .noise_store import Noise, with_readout
@@ -38,10 +37,9 @@ class NoisePrewhitening(Gadget):
                         yield Notice(f"{reason}; the channels are not prewhitened")
                 if found := matrices[n_channels]:
                     gain = bandwidth_gain(found[1], message.sample_time_us, bandwidth if bandwidth > 0 else 1)
-                    with np.errstate(all="ignore"):  # corrupt readouts are dropped at framing
-                        message = ismrmrd.Acquisition(
-                            head_of(message), found[0] * np.float32(gain) @ message.data, message.traj
-                        )
+                    message = ismrmrd.Acquisition(
+                        head_of(message), whitened(found[0], message.data, gain), message.traj
+                    )
             yield message
 
     def _choose(self, measured: Noise | None, n_channels: int) -> tuple[Noise | None, str]:

@@ -68,7 +68,7 @@ class Trajectory(Gadget):
             yield Notice(f"reconstruction fell behind the scanner; {spokes.n_folded} frames were folded into the next")
         if spokes.readouts:
             kspace = np.stack([readout.data[:, kept_samples(readout)] for readout in spokes.readouts], 1)
-            peaks = np.abs(kspace.view(np.float32)).max((0, 2))
+            peaks = np.abs(kspace.view(np.float32)).max(2).max(0)
             good = np.isfinite(peaks) & [np.isfinite(readout.traj).all() for readout in spokes.readouts]
             if peaks[good].any():
                 good &= peaks / SPIKE <= np.median(peaks[good & (peaks > 0)])

@@ -51,21 +51,30 @@ class CoilMaps:
         maps = enlarge(self.coarse, self.shape, self.extent)
         return maps if self.support is None else maps * self.support
 
+    def within(self, support: Array) -> "CoilMaps":
+        """The same maps with another support, without enlarging them again."""
+        maps = CoilMaps(self.coarse, self.shape, self.extent, support)
+        maps._rows = self._rows
+        return maps
+
+    @cached_property
+    def _rows(self) -> list[Array]:
+        """(coils, nodes, 2, pixels), enlarged along each row: for the image, and for its transpose."""
+        enlarged = []
+        for coarse, width in (self.coarse, self.shape[1]), (self.coarse.swapaxes(1, 2), self.shape[0]):
+            planes = np.ascontiguousarray(to_planes(coarse).swapaxes(1, 2))
+            rows = planes.reshape(-1, planes.shape[-1]) @ _interpolator(planes.shape[-1], width, self.extent)
+            enlarged.append(rows.reshape(*planes.shape[:3], width))
+        return enlarged
+
     @cached_property
     def by_rows(self) -> list[tuple[Array, Array, Array, Array]]:
         """For the image and its transpose: the maps enlarged along each row, the rows' nodes and shares, the runs."""
         layouts = []
-        for coarse, (height, width), turn in (
-            (self.coarse, self.shape, 0),
-            (self.coarse.swapaxes(1, 2), self.shape[::-1], 1),
-        ):
-            planes = np.ascontiguousarray(to_planes(coarse).swapaxes(1, 2))
-            rows = planes.reshape(-1, planes.shape[-1]) @ _interpolator(planes.shape[-1], width, self.extent)
+        for turned, (rows, (height, width)) in enumerate(zip(self._rows, (self.shape, self.shape[::-1]), strict=True)):
             if self.support is None:
                 runs = np.stack([np.arange(height), np.zeros(height), np.full(height, width)], 1).astype(np.uint64)
             else:
-                runs = _runs(self.support.T if turn else self.support)
-            layouts.append(
-                (rows.reshape(*planes.shape[:3], width), *_neighbours(coarse.shape[1], height, self.extent), runs)
-            )
+                runs = _runs(self.support.T if turned else self.support)
+            layouts.append((rows, *_neighbours(rows.shape[1], height, self.extent), runs))
         return layouts

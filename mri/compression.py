@@ -78,8 +78,8 @@ class RunningCompression:
         return kspace if self.basis is None else apply_matrix(self.basis, kspace)
 
     def _learn(self, kspace: Array, trajectory: Array) -> None:
-        self._images.add(kspace, trajectory)
         self._n_spokes += len(trajectory)
+        self._images.add(kspace, trajectory, later=self._n_spokes < self._refine_at)
         if self._n_spokes >= self._refine_at:
             self._refine_at = min(2 * self._n_spokes, self.calibration_spokes)
             basis = self._fit()

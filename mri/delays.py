@@ -56,7 +56,7 @@ class DelayEstimator:
             power = (np.abs(window) ** 2).sum((0, 1)) ** 3
             nominal = np.mean((trajectory[:, centre] * steps).sum(1) / (steps**2).sum(1))
             values[:2] = -(taps @ power) / power.sum() - nominal
-        for _ in range(1 if self.n_updates > 2 else 4):
+        for _ in range(1 if self.n_updates else 4):
             samples, jacobians = [], []
             for side, spokes in enumerate((first, second)):
                 distance = (at_zero[side] + slopes[side] @ values[:3])[:, None] - taps

@@ -1,22 +1,27 @@
 """Noise prewhitening (Kellman and McVeigh, MRM 2005)."""
 
 import numpy as np
+from scipy.linalg import blas
 
 from .arrays import Array
 
 
 def whitening_matrix(covariance: Array) -> Array:
-    """A matrix M with M C M^H = I for the channel covariance C.
+    """The lower-triangular M with M C M^H = I for the channel covariance C.
 
-    Channels are balanced first, so that a quiet one is not mistaken for a dead one. A dead or duplicated channel
-    has no noise of its own to divide by, and comes out as zero.
+    Channels are balanced first, so that a quiet one is not mistaken for a dead one. A dead channel has no noise to
+    divide by, and comes out as zero.
     """
     power = covariance.diagonal().real
     alive = power > 1e-8 * np.median(power[power > 0]) if power.any() else power > 0
     gain = np.where(alive, 1 / np.sqrt(np.where(alive, power, 1)), 0)
-    values, vectors = np.linalg.eigh(covariance * np.outer(gain, gain))
-    keep = values > 1e-5 * values.max()
-    return ((vectors[:, keep] / np.sqrt(values[keep])) @ vectors[:, keep].conj().T * gain).astype(np.complex64)
+    factor = np.linalg.cholesky(covariance * np.outer(gain, gain) + 1e-6 * np.eye(len(gain)))
+    return np.tril(np.linalg.inv(factor) * gain).astype(np.complex64)
+
+
+def whitened(matrix: Array, samples: Array, gain: float) -> Array:
+    """gain * matrix @ samples (channels, samples), in half the time since the matrix is triangular."""
+    return blas.ctrmm(gain, matrix.T, samples.T, side=1).T
 
 
 def channel_products(samples: Array) -> Array:

@@ -14,8 +14,9 @@ from .projection import Projection
 from .sense import SPOKE_WIDTH
 from .trajectory import central_samples, density_weights, distances, sample_steps
 
+RESOLUTION = 0.75  # pixels of the wide image for each of the image's, along a side
 LEAST_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
-LOOK_EVERY = 8  # frames, after as many at the start
+LOOK_EVERY = 8  # frames, after the first three
 MAP_CELLS = 56  # the coils lie out here, so their maps change quickly
 SETTLING_FRAMES = 8  # afterwards the image is updated in every second frame, and the maps in every RENEW_EVERY-th
 RENEW_EVERY = 6
@@ -41,7 +42,7 @@ class OuterVolume:
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self._wide = padded(shape, 2)
+        self._wide = padded((round(shape[0] * RESOLUTION), round(shape[1] * RESOLUTION)), 4)
         self._pixel = EXTENT * np.array(shape[::-1], np.float32) / np.array(self._wide[::-1], np.float32)
         self._outside = np.ones(self._wide, bool)
         crop(self._outside, (self._wide[0] // EXTENT, self._wide[1] // EXTENT))[:] = False
@@ -52,7 +53,7 @@ class OuterVolume:
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """The next spokes (coils, spokes, samples) without the outer signal."""
         self._age += 1
-        looking = self._age <= LOOK_EVERY or self._age % LOOK_EVERY == 0
+        looking = self._age <= 3 or self._age % LOOK_EVERY == 0
         if not (self._n_frames or (looking and outside_share(kspace, trajectory, self.shape) >= LEAST_SHARE)):
             return kspace
         keep = central_samples(trajectory * self._pixel, 0.5)
@@ -79,7 +80,8 @@ class OuterVolume:
             return False
         brightness = enlarge(root_sum_of_squares(self._calibration.images) / scale, self._wide)
         support, coarse = brightness > SUPPORT_LEVEL, self._calibration.maps(EXTENT)
-        self._whole, self._outer = (CoilMaps(coarse, self._wide, support=s) for s in (support, support & self._outside))
+        self._whole = CoilMaps(coarse, self._wide, support=support)
+        self._outer = self._whole.within(support & self._outside)
         self._gain = 0.5 * np.minimum(brightness, 1)
         self._image *= support
         return True

@@ -55,7 +55,7 @@ class Projection:
     """
 
     def __init__(self, trajectory: Array, maps: CoilMaps) -> None:
-        self.maps = maps
+        self.maps, self._layouts = maps, maps.by_rows
         n_spokes, n_samples = trajectory.shape[:2]
         self._n_grid = fft.next_fast_len(2 * n_samples)
         modes = positions(n_samples)
@@ -76,11 +76,14 @@ class Projection:
             self._plans.append((spokes, *_plan(steps[spokes], middles[spokes], *shape, self._n_grid, _TABLE)))
 
     def forward(self, image: Array) -> Array:
-        views = _both_ways(to_planes(image))
-        return np.concatenate(in_parts(lambda coils: self._forward(views, coils), self.maps.n_coils))
+        views = self._views(to_planes(image))
+        spectra = in_parts(lambda coils: self._spectra(views, coils), self.maps.n_coils)
+        return np.concatenate(spectra).take(self._modes, -1) * self._gain
 
     def adjoint(self, kspace: Array) -> Array:
-        return from_planes(_summed(in_parts(lambda coils: self._adjoint(kspace[coils], coils), self.maps.n_coils)))
+        spectra = np.zeros((*kspace.shape[:2], self._n_grid), np.complex64)
+        spectra[..., self._modes] = kspace * self._gain
+        return from_planes(_summed(in_parts(lambda coils: self._images(spectra[coils], coils), self.maps.n_coils)))
 
     def residual_image(self, image: Array, kspace: Array, weights: Array) -> Array:
         """A^H W (kspace - A image), with the `weights` W of shape (spokes, samples)."""
@@ -88,33 +91,36 @@ class Projection:
 
     def residual_planes(self, planes: Array, kspace: Array, weights: Array) -> Array:
         """The same on (2, y, x), real and imaginary."""
-        views = _both_ways(planes)
+        if kspace.shape != (self.maps.n_coils, *self._gain.shape) or weights.shape != self._gain.shape:
+            raise ValueError("the samples and weights do not fit the trajectory and the coil maps")
+        views = self._views(planes)
+        kspace, weights = np.ascontiguousarray(kspace, np.complex64), np.ascontiguousarray(weights, np.float32)
 
         def part(coils: slice) -> list[Array]:
-            return self._adjoint((kspace[coils] - self._forward(views, coils)) * weights, coils)
+            spectra = self._spectra(views, coils)
+            _to_weighted_errors(spectra, kspace[coils], weights, self._gain)
+            return self._images(spectra, coils)
 
         return _summed(in_parts(part, self.maps.n_coils))
 
-    def _forward(self, views: list[Array], coils: slice) -> Array:
-        grid = np.zeros((coils.stop - coils.start, self._n_spokes, self._n_grid), np.complex64)
-        for view, (maps, *layout), plan in zip(views, self.maps.by_rows, self._plans, strict=True):
-            _project(view, maps[coils], *layout, *plan, grid)
-        return fft.fft(grid, overwrite_x=True).take(self._modes, -1) * self._gain
+    def _views(self, planes: Array) -> list[Array]:
+        """The image and its transpose. The kernels check no bounds, so the shape is checked here."""
+        if planes.shape != (2, *self.maps.shape):
+            raise ValueError(f"the image is {planes.shape[1:]}, but the coil maps are {self.maps.shape}")
+        return [np.ascontiguousarray(planes), np.ascontiguousarray(planes.transpose(0, 2, 1))]
 
-    def _adjoint(self, kspace: Array, coils: slice) -> list[Array]:
-        grid = np.zeros((len(kspace), self._n_spokes, self._n_grid), np.complex64)
-        below = len(self._modes) // 2
-        kspace = kspace * self._gain
-        grid[..., : len(self._modes) - below], grid[..., -below:] = kspace[..., below:], kspace[..., :below]
-        grid = fft.ifft(grid, norm="forward", overwrite_x=True)
+    def _spectra(self, views: list[Array], coils: slice) -> Array:
+        grid = np.empty((coils.stop - coils.start, self._n_spokes, self._n_grid), np.complex64)
+        for view, (maps, *layout), plan in zip(views, self._layouts, self._plans, strict=True):
+            _project(view, maps[coils], *layout, *plan, grid)
+        return fft.fft(grid, overwrite_x=True)
+
+    def _images(self, spectra: Array, coils: slice) -> list[Array]:
+        grid = fft.ifft(spectra, norm="forward", overwrite_x=True)
         views = [np.zeros((2, *shape), np.float32) for shape in (self.maps.shape, self.maps.shape[::-1])]
-        for view, (maps, *layout), plan in zip(views, self.maps.by_rows, self._plans, strict=True):
+        for view, (maps, *layout), plan in zip(views, self._layouts, self._plans, strict=True):
             _back_project(view, maps[coils], *layout, *plan, grid)
         return views
-
-
-def _both_ways(planes: Array) -> list[Array]:
-    return [np.ascontiguousarray(planes), np.ascontiguousarray(planes.transpose(0, 2, 1))]
 
 
 def _summed(parts: list[list[Array]]) -> Array:
@@ -124,6 +130,20 @@ def _summed(parts: list[list[Array]]) -> Array:
         transposed += part[1]
     upright += transposed.transpose(0, 2, 1)
     return upright
+
+
+@_kernel
+def _to_weighted_errors(spectra: Array, kspace: Array, weights: Array, gain: Array) -> None:
+    """In place, from the model's spectra to those of W (kspace - model). One call, so that threads do not queue."""
+    n_grid, n_samples = spectra.shape[2], kspace.shape[2]
+    below = n_samples // 2
+    for coil in range(len(spectra)):
+        for spoke in range(spectra.shape[1]):
+            for sample in range(n_samples):
+                mode, scale = sample - below + (n_grid if sample < below else 0), gain[spoke, sample]
+                error = kspace[coil, spoke, sample] - scale * spectra[coil, spoke, mode]
+                spectra[coil, spoke, mode] = error * (scale * weights[spoke, sample])
+            spectra[coil, spoke, n_samples - below : n_grid - below] = 0
 
 
 @_kernel

@@ -24,7 +24,7 @@
         <gadget>
           <classname>CoilCompression</classname>
           <property name="method" value="svd"/>
-          <property name="n_coils" value="6"/>
+          <property name="n_coils" value="4"/>
           <property name="calibration_spokes" value="160"/>
         </gadget>
         <gadget><classname>OuterVolumeRemoval</classname></gadget>

@@ -156,7 +156,7 @@ class Session:
 
     def _received(self, messages: Iterator[Message], xml: bytes) -> Iterator[Message]:
         """On the reader's thread, so that raw data are kept whatever becomes of the chain."""
-        quick = hasattr(socket, "TCP_QUICKACK") and self._link.family != socket.AF_UNIX
+        quick = self._behind_gadgetron and hasattr(socket, "TCP_QUICKACK") and self._link.family != socket.AF_UNIX
         if self._service.save_raw:
             messages = archived(messages, xml, self._service.save_raw, self._problems.append)
         for message in messages:

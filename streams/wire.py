@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ class Reader:
                 )
 
     def _array(self, shape: tuple[int, ...], dtype: Any, most: int = MOST_DATA_BYTES) -> Array:
-        size = int(np.prod(shape, dtype=object)) * np.dtype(dtype).itemsize
+        size = math.prod(shape) * np.dtype(dtype).itemsize
         if size > most:
             raise ValueError(f"a message announces {size} bytes; the limit is {most}")
         buffer = np.empty(size, np.uint8)
