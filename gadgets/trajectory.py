@@ -16,6 +16,7 @@ from .sampling import LEAST_SAMPLES, Units, nominal_radii, to_recon_pixels, unit
 
 MOST_CHANNELS = 256
 MOST_SAMPLES = 8192
+QUIET_FRAMES = 30  # between two notices of folding
 SPIKE = 30  # times the frame's median peak; every spoke crosses k = 0, so their peaks are alike
 
 
@@ -64,8 +65,10 @@ class Trajectory(Gadget):
             )
 
     def _frames(self, spokes: Spokes, state: "_State", last: bool) -> Iterator[Message]:
-        if spokes.n_folded:
-            yield Notice(f"reconstruction fell behind the scanner; {spokes.n_folded} frames were folded into the next")
+        state.n_folded, state.n_quiet = state.n_folded + spokes.n_folded, state.n_quiet + 1
+        if state.n_folded and (last or state.n_quiet > QUIET_FRAMES):
+            yield Notice(f"reconstruction fell behind the scanner; {state.n_folded} frames were folded into later ones")
+            state.n_folded = state.n_quiet = 0
         if spokes.readouts:
             kspace = np.stack([readout.data[:, kept_samples(readout)] for readout in spokes.readouts], 1)
             peaks = np.abs(kspace.view(np.float32)).max(2).max(0)
@@ -143,4 +146,6 @@ class _State:
     searched: Spokes | None = None
     restart: bool = False
     told_corrupt: bool = False
+    n_folded: int = 0
+    n_quiet: int = QUIET_FRAMES
     gain: float = 0

@@ -10,6 +10,7 @@ from ..gadgets.messages import Message, is_imaging, seconds_between
 MOST_BYTES = 128 << 20
 BEHIND_S = 0.2
 CAUGHT_UP_S = 0.04
+STRAINED_S = 0.5
 AHEAD_S = 0.1
 CLOCK_ERROR = 1e-3  # between the scanner's clock and ours
 ON_PACE_S = 0.3
@@ -88,7 +89,7 @@ class ReadAhead:
                 self._changed.notify_all()
 
     def __iter__(self) -> Iterator[Message]:
-        behind = False
+        strained_until = 0.0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._queue or self._ended)
@@ -97,7 +98,9 @@ class ReadAhead:
                 message, size, arrival, scan_time = self._queue.popleft()
                 self._bytes, self._current = self._bytes - size, (arrival, scan_time)
                 self._changed.notify_all()
-                behind = self.is_late(CAUGHT_UP_S if behind else BEHIND_S)
+                # A chain that cannot keep pace stays close to the present, rather than drifting back each time.
+                if behind := self.is_late(CAUGHT_UP_S if time.monotonic() < strained_until else BEHIND_S):
+                    strained_until = time.monotonic() + STRAINED_S
             self.on_behind(behind)
             yield message
         if self._error:

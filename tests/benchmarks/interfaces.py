@@ -38,7 +38,7 @@ def paced(port, greeting, packets):
         link.sendall(peers.CLOSE)
     last_spokes = [round((image.acquisition_time_stamp + 0.5) * 0.0025 / TR_S) for image in reply.images]
     delays = 1000 * (reply.arrived - due[N_NOISE_READOUTS:][last_spokes])
-    median, worst = np.median(delays), np.percentile(delays[20:], 99)
+    median, worst = np.median(delays), np.percentile(delays[len(delays) // 10 :], 99)
     return f"latency median {median:.1f} ms, 99th {worst:.1f}, first {delays[0]:.0f}; {len(delays)} images"
 
 

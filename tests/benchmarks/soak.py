@@ -66,6 +66,7 @@ def long_scan(server, greeting, packets, truth, n_frames):
         link.sendall(packet)
     link.sendall(peers.CLOSE)
     listener.join()
+    link.close()
     print(f"{count[0]} images of {cycles * CYCLE_FRAMES} frames")
     rows = []
     for first in paced:
