@@ -19,11 +19,14 @@ def to_recon_pixels(header: Header, n_samples: int) -> Array:
     pixel_mm = np.array(header.fov_mm[:2]) / header.shape[::-1]
     matrix, fov_mm = (header.number(f"encoding/encodedSpace/{name}/x", 0) for name in ("matrixSize", "fieldOfView_mm"))
     if min(matrix, fov_mm, header.number("encoding/reconSpace/fieldOfView_mm/x", 0)) <= 0:
-        return pixel_mm / pixel_mm[0]
+        matrix, fov_mm = 1, pixel_mm[0]
     # Some converters count the readout oversampling in the field of view and leave it out of the matrix.
-    if fov_mm > 1.9 * header.fov_mm[0] and n_samples > 1.1 * matrix:
+    elif fov_mm > 1.9 * header.fov_mm[0] and n_samples > 1.1 * matrix:
         matrix *= 2
-    return pixel_mm / (fov_mm / matrix)
+    factors = pixel_mm / (fov_mm / matrix)
+    if not 1e-3 < factors.min() <= factors.max() < 1e3:
+        raise ValueError("the header's encoded and recon pixels differ over a thousandfold; check its fields of view")
+    return factors
 
 
 def nominal_radii(readout: ismrmrd.Acquisition) -> Array:

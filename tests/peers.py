@@ -15,6 +15,7 @@ from pathlib import Path
 import ismrmrd
 import pytest
 import scans
+from threadpoolctl import threadpool_limits
 
 from kostal.gadgets.chain import run_chain
 from kostal.gadgets.gadget import Scan
@@ -30,7 +31,8 @@ CLOSE = struct.pack("<H", 4)
 def outputs(messages, pipeline="kostal_live", xml=None, **overrides):
     """Overrides are spelt Gadget__property."""
     gadgets = Pipeline.load(pipeline).set({key.replace("__", "."): value for key, value in overrides.items()}).gadgets()
-    return list(run_chain(gadgets, Scan(Header.parse(xml or scans.header())), messages))
+    with threadpool_limits(1, "blas"):  # as every way in does; the count changes the rounding
+        return list(run_chain(gadgets, Scan(Header.parse(xml or scans.header())), messages))
 
 
 def images(*arguments, **keywords):
