@@ -7,27 +7,53 @@ from pathlib import Path
 import ismrmrd
 import numpy as np
 
-from ..evaluation.metrics import steady_scores
-from ..gadgets.arrays import TR_MS
+from ..evaluation.metrics import image_scores, map_scores, steady_scores
+from ..gadgets.arrays import TR_MS, run_messages
 from ..gadgets.chain import run_chain
 from ..gadgets.gadget import Gadget, Scan
 from ..gadgets.header import Header
+from ..gadgets.mapping_arrays import by_role
 from ..gadgets.pipeline import Pipeline
 from ..mri.arrays import Array, brightness
-from ..streams.image_files import save_movie
+from ..streams.image_files import save_movie, writer_for
 from ..streams.outputs import new_output
-from .simulate import scan_of
+from .simulate import is_mapping, mapping_scan_of, scan_of
 
 
 def run(options: Namespace) -> None:
-    names = (Path(f"kostal_demo{f'_{number}' if number > 1 else ''}.gif") for number in itertools.count(1))
+    suffix = ".png" if is_mapping(options) else ".gif"
+    names = (Path(f"kostal_demo{f'_{number}' if number > 1 else ''}{suffix}") for number in itertools.count(1))
     output = options.output or next(name for name in names if not name.exists())
     if output.suffix.lower() not in (".gif", ".png"):
         raise ValueError("the demo writes .gif or .png")
+    (_maps if is_mapping(options) else _movie)(options, output)
+
+
+def _maps(options: Namespace, output: Path) -> None:
+    gadgets = Pipeline.load(options.config).set(options.set).gadgets()
+    with new_output(output, options.force) as scratch:
+        scan = mapping_scan_of(options)
+        print(f"Simulating {len(scan.images)} contrasts at R = {options.acceleration:g}")
+        readouts = list(scan.readouts())
+        for gadget in gadgets:
+            gadget.rehearse()
+        started = time.perf_counter()
+        images = run_messages(gadgets, Header.parse(scan.xml), readouts)
+        seconds, result = time.perf_counter() - started, by_role(images)
+        scores = image_scores(result["Image"], scan.images)
+        print(f"Images  PSNR {scores['psnr_db']:.1f} dB  SSIM {scores['ssim']:.3f}")
+        for name in (name for name in scan.maps if name in result):
+            scores = map_scores(result[name][0], scan.maps[name], scan.tissue)
+            print(f"{name:<7} median error {scores['error_percent']:.1f} %  bias {scores['bias_percent']:+.1f} %")
+        writer_for(scratch, 0)(images, scratch, Header.parse(scan.xml))
+    print(f"The maps came {seconds:.1f} s after the last readout. Wrote {output}")
+
+
+def _movie(options: Namespace, output: Path) -> None:
     framing, label = {"Trajectory.spokes_per_frame": options.spokes}, Path(options.config).stem
     chosen = Pipeline.load(options.config).set_where_present(framing).set(options.set).gadgets()
     with new_output(output, options.force) as scratch:
-        print(f"Simulating {options.frames} frames of {options.spokes} spokes, at a matrix of {options.matrix}")
+        print(f"Simulating {options.frames} frames of {options.spokes} spokes, at a matrix of {options.matrix or 256}")
         scan, truth = scan_of(options), list[Array]()
         readouts, movies = list(scan.readouts(truth)), []
         for name, gadgets in ("gridding", Pipeline.load("gridding").set(framing).gadgets()), (label, chosen):

@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from ..export.onnx_export import N_CHECKED_FRAMES, export
+from ..export.onnx_export import export, trial
 from ..models.checkpoint import FILE_NAME, Checkpoint
 from ..streams.outputs import new_output
 
@@ -10,7 +10,8 @@ def run(options: Namespace) -> None:
     if options.output.suffix != ".onnx":
         raise ValueError("the output's name must end in .onnx")
     with new_output(options.output, options.force, [source]) as scratch:
-        content, difference = export(Checkpoint.load(source))
+        checkpoint = Checkpoint.load(source)
+        content, difference = export(checkpoint)
         scratch.write_bytes(content)
-    print(f"{options.output}: ONNX Runtime is within {difference:.1e} of PyTorch over {N_CHECKED_FRAMES} frames")
+    print(f"{options.output}: ONNX Runtime is within {difference:.1e} of PyTorch {trial(checkpoint.network)}")
     print(f"`kostal install {options.output}` makes it selectable by name")

@@ -35,7 +35,9 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="kostal", description="Live cardiac MRI from golden-angle radial spokes. For research only.")
+    parser = _Parser(
+        prog="kostal", description="Live cardiac MRI from radial spokes, and T1, T2 and T1rho maps. For research only."
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *shared: str) -> Any:
@@ -60,7 +62,8 @@ def _parser() -> argparse.ArgumentParser:
         if "scan" in shared:
             add("--cine", help="a heartbeat of images to scan, instead of the phantom")
             add("--frames", type=_between(1, 10_000 if name == "demo" else 1_000_000), default=75, help="(%(default)s)")
-            add("--matrix", type=_between(32, 1024), default=256, help="(%(default)s)")
+            add("--matrix", type=_between(32, 1024), help="(256; for mapping 128)")
+            add("--acceleration", type=_between(1, 32, float), default=4, help="of a mapping scan (%(default)s)")
             add("--coils", type=_between(1, 256), default=16, help="(%(default)s)")
             add("--spokes", type=_between(1, 2048), default=10, help="a frame (%(default)s)")
             add("--angle", type=_between(-360, 360, float), help="between spokes, in degrees (golden)")
@@ -71,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(
         "demo",
-        "Simulate a scan, reconstruct it, write a movie, and print quality and latency.",
+        "Simulate a scan, reconstruct it, write a movie or a picture, and print quality and latency.",
         "pipeline",
         "set",
         "force",
@@ -83,7 +86,13 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     add = command("recon", "Replay a raw file through a pipeline.", "input", "pipeline", "set", "force")
-    add("-o", "--output", type=Path, required=True, help=".h5, .gif, .png, or .dcm for a folder of DICOM files")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help=".h5, .gif, .png, .nii, .nii.gz, or .dcm for a folder of DICOM files",
+    )
     add("--noise", type=Path, metavar="FILE", help="a separate noise scan")
 
     add = command("serve", "Serve the Gadgetron client, a <connect> node or a scanner.", "pipeline", "set")
@@ -99,9 +108,9 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     add = command(
-        "install", "Put the pipelines into Gadgetron, or register your own model or pipeline.", "set", "force"
+        "install", "Put the pipelines into Gadgetron, or register your own model, pipeline or sequence.", "set", "force"
     )
-    add("file", type=Path, nargs="?", help="a model (.onnx) or a pipeline (.xml) to register")
+    add("file", type=Path, nargs="?", help="a model (.onnx), a pipeline (.xml) or a sequence (.txt) to register")
     add("--name", help="its name (the file's)")
     add("--gadgetron-home", type=Path, metavar="DIR", help="(GADGETRON_HOME, or the prefix of `gadgetron` on PATH)")
     add(
@@ -113,12 +122,15 @@ def _parser() -> argparse.ArgumentParser:
 
     command("info", "Say what a raw file holds, and which pipelines can take it.", "input")
 
-    add = command("simulate", "Write a simulated golden-angle radial scan.", "force", "scan", "seed")
+    add = command(
+        "simulate", "Write a simulated scan: radial, or for a pgds_* pipeline.", "pipeline", "force", "scan", "seed"
+    )
     add("-o", "--output", type=Path, required=True, help="MRD .h5")
-    add("--truth", type=Path, metavar="FILE.npy", help="also write the true movie")
+    add("--truth", type=Path, metavar="FILE.npy", help="also write the true movie, or the true maps")
+    add("--partitions", type=_between(1, 256), default=1, help="of a 3-D mapping scan")
 
     add = command("train", "Train a network. Run it again to resume.", "set", "seed")
-    add("recipe", choices=["kostal_live", "kostal", "paper"])
+    add("recipe", choices=["kostal_live", "kostal", "paper", "pgds_prior", "pgds_paper"])
     add("--data", nargs="+", default=["phantom"], help="files and folders of cines, stills or raw cine, or `phantom`")
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="for the checkpoint and the log")
     add("--hold-out", nargs="+", default=[], metavar="SUBJECT", help="for validation (a fifth of the subjects)")

@@ -18,7 +18,9 @@ from onnx import TensorProto, helper
 from ..models import runtime
 from ..models.checkpoint import Checkpoint, Network
 from ..models.live_network import LiveNetwork
+from ..models.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
 from ..models.reconstructors import KostalReconstructor, LiveReconstructor
+from ..models.score_network import ScoreNetwork
 from ..mri.arrays import Array
 from ..mri.gridding import Gridder
 from ..training.cine import phantom
@@ -27,6 +29,7 @@ from ..training.simulation import Protocol
 
 OPSET, IR_VERSION = 18, 9
 N_CHECKED_FRAMES = 50
+N_CHECKED_SIGMAS = 8
 TOLERANCE = 1e-3  # of the brightest pixel, in any frame
 _OUTPUTS = ["output", "hidden"]
 
@@ -40,8 +43,11 @@ def export(checkpoint: Checkpoint) -> tuple[bytes, float]:
     ]
     inputs = [helper.make_tensor_value_info("stage", TensorProto.INT64, [])]
     inputs += [_tensor(f"input_{number}") for number in range(runtime.N_INPUTS)]
-    nodes = _choice(graphs, 0, _OUTPUTS)
-    graph = helper.make_graph(nodes, network.kind, inputs, [_tensor(name) for name in _OUTPUTS])
+    if len(graphs) > 1:
+        graph = helper.make_graph(_choice(graphs, 0, _OUTPUTS), network.kind, inputs, list(map(_tensor, _OUTPUTS)))
+    else:
+        nodes = [*graphs[0].node, helper.make_node("Identity", [graphs[0].output[0].name], _OUTPUTS[:1])]
+        graph = helper.make_graph(nodes, network.kind, inputs, [_tensor(_OUTPUTS[0])], graphs[0].initializer)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
     description = {
         "format": runtime.FORMAT,
@@ -57,10 +63,17 @@ def export(checkpoint: Checkpoint) -> tuple[bytes, float]:
     content = model.SerializeToString()
     difference = disagreement(network, content)
     if not difference <= TOLERANCE:
-        raise ValueError(
-            f"ONNX Runtime and PyTorch differ by {difference:.2g} within {N_CHECKED_FRAMES} frames; nothing was written"
-        )
+        raise ValueError(f"ONNX Runtime and PyTorch differ by {difference:.2g} {trial(network)}; nothing was written")
     return content, difference
+
+
+def trial(network: Network) -> str:
+    """What `disagreement` runs."""
+    return (
+        f"at {N_CHECKED_SIGMAS} noise levels"
+        if isinstance(network, ScoreNetwork)
+        else f"over {N_CHECKED_FRAMES} frames"
+    )
 
 
 def disagreement(network: Network, content: bytes) -> float:
@@ -71,6 +84,12 @@ def disagreement(network: Network, content: bytes) -> float:
         exported = runtime.load_model(str(path), device="cpu")
     original = dataclasses.replace(exported, stages=[_on_arrays(stage) for stage in network.stages])
     size = network.multiple * -(-80 // network.multiple)
+    if isinstance(network, ScoreNetwork):
+        rng = np.random.default_rng(0)
+        sigma = np.geomspace(SIGMA_MIN, SIGMA_MAX, N_CHECKED_SIGMAS, dtype=np.float32).reshape(-1, 1, 1, 1)
+        noise = rng.standard_normal((len(sigma), 2 * network.settings.n_images, size, size), np.float32)
+        noisy = LEVEL * phantom(rng, size, 1).frames + sigma * noise
+        return _difference(*(model.stages[0](noisy, sigma)[0] for model in (original, exported)))
     examples = list(
         itertools.islice(
             plain_examples(phantom(np.random.default_rng(0), size), Protocol(size, 5), 3, False, 0), N_CHECKED_FRAMES
@@ -84,13 +103,18 @@ def disagreement(network: Network, content: bytes) -> float:
         else:
             gridder, kostal = Gridder((size, size)), KostalReconstructor(model)
             movies.append(np.array([kostal(*gridder.with_mask(e.kspace, e.trajectory, False)) for e in examples]))
-    return float(np.abs(movies[1] - movies[0]).max() / np.abs(movies[0]).max())
+    return _difference(*movies)
+
+
+def _difference(original: Array, exported: Array) -> float:
+    return float(np.abs(exported - original).max() / np.abs(original).max())
 
 
 def _on_arrays(stage: torch.nn.Module) -> Callable[..., list[Array]]:
     @torch.no_grad()
     def run(*arrays: Array) -> list[Array]:
-        return [output.numpy() for output in stage(*map(torch.tensor, arrays))]
+        outputs = stage(*map(torch.tensor, arrays))
+        return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     return run
 
@@ -106,6 +130,8 @@ def _examples(network: Network) -> list[tuple[torch.Tensor, ...]]:
         side = 2 * network.multiple
         return tuple(torch.zeros(2, channels, 2 * side // patch, 3 * side // patch) for channels, patch in layouts)
 
+    if isinstance(network, ScoreNetwork):
+        return [(*inputs((2 * network.settings.n_images, 1)), torch.ones(2, 1, 1, 1))]
     first, last = network.hidden_layout
     if isinstance(network, LiveNetwork):
         coarse = inputs((2, 2), (2, 2), (1, 2), (1, 2), first, last)
@@ -125,7 +151,7 @@ def _stage_graph(stage: torch.nn.Module, inputs: tuple[torch.Tensor, ...], numbe
             inputs,
             input_names=names,
             opset_version=OPSET,
-            dynamic_shapes=[free] * len(inputs),
+            dynamic_shapes=[{axis: free[axis] for axis in free if each.shape[axis] > 1} for each in inputs],
             dynamo=True,
             verbose=False,
         )

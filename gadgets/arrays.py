@@ -1,7 +1,8 @@
 """Pipelines and gadgets on plain arrays."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import ismrmrd
@@ -35,6 +36,12 @@ def noise_readout(samples: Array) -> ismrmrd.Acquisition:
     return readout
 
 
+def noise_readouts(noise: Array | None) -> Iterator[ismrmrd.Acquisition]:
+    """Of (channels, samples), in pieces that a readout can hold."""
+    if noise is not None:
+        yield from (noise_readout(noise[:, start : start + 4096]) for start in range(0, noise.shape[1], 4096))
+
+
 def run_arrays(
     gadgets: Sequence[Gadget], kspace: Array, trajectory: Array | None, matrix: int | Shape, noise: Array | None = None
 ) -> list[Message]:
@@ -49,15 +56,16 @@ def run_arrays(
         raise ValueError("noise must be (channels, samples), with the channels of kspace")
     shape = (matrix, matrix) if isinstance(matrix, int | np.integer) else matrix
     header = Header.parse(radial_header_xml(shape, (shape[1], shape[0], 1), len(kspace), TR_MS))
+    spokes = (
+        make_readout(kspace[:, n], None if trajectory is None else trajectory[n], n) for n in range(kspace.shape[1])
+    )
+    return run_messages(gadgets, header, chain(noise_readouts(noise), spokes))
 
-    def readouts() -> Iterator[ismrmrd.Acquisition]:
-        if noise is not None:
-            yield from (noise_readout(noise[:, start : start + 4096]) for start in range(0, noise.shape[1], 4096))
-        for spoke in range(kspace.shape[1]):
-            yield make_readout(kspace[:, spoke], None if trajectory is None else trajectory[spoke], spoke)
 
+def run_messages(gadgets: Sequence[Gadget], header: Header, source: Iterable[Message]) -> list[Message]:
+    """All that the gadgets give, with notices logged."""
     with threadpool_limits(1, "blas"):
-        messages = list(run_gadgets(gadgets, Scan(header), readouts()))
+        messages = list(run_gadgets(gadgets, Scan(header), source))
     for notice in (message for message in messages if isinstance(message, Notice)):
         logging.getLogger("kostal").warning(notice.text)
     return [message for message in messages if not isinstance(message, Notice)]

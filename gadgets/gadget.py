@@ -15,6 +15,7 @@ class Scan:
     header: Header
     noise: NoiseStore = field(default_factory=NoiseStore)
     behind: bool = False  # a live scan's readouts are waiting, so images of this one would be old
+    trial: bool = False  # only to learn whether the pipeline takes the scan: slow gadgets may skimp on the images
 
 
 @dataclass
@@ -24,8 +25,9 @@ class Gadget:
     `process` must pass on, at once, every message that it does not handle.
     """
 
-    takes: ClassVar[type | None] = None  # Frame or CoilImages, where it works on those
+    takes: ClassVar[type | None] = None  # Frame, CoilImages or ismrmrd.Image, where it works on those
     per_series: ClassVar[bool] = True  # one instance for each slice, set and contrast
+    whole_scan: ClassVar[bool] = False  # it needs every readout and no image may be dropped, however late
     scan: Scan = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -33,6 +35,9 @@ class Gadget:
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         raise NotImplementedError
+
+    def rehearse(self) -> None:
+        """A `whole_scan` gadget compiles its kernels here, before any scan waits for them."""
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The MRD header. It is read leniently: unknown elements and missing ones that nothing here needs do not matter."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from xml.etree import ElementTree
@@ -21,6 +22,16 @@ def parse_xml(text: str | bytes, what: str) -> ElementTree.Element:
     return root
 
 
+def _number(text: str, path: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ValueError(f"the MRD header gives no number for {path}")
+    return value
+
+
 @dataclass
 class Header:
     root: ElementTree.Element
@@ -38,13 +49,20 @@ class Header:
     def number(self, path: str, default: float | None = None) -> float:
         if not self.text(path) and default is not None:
             return default
-        try:
-            value = float(self.text(path))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise ValueError(f"the MRD header gives no number for {path}")
-        return value
+        return _number(self.text(path), path)
+
+    def numbers(self, path: str) -> tuple[float, ...]:
+        """Of all the elements at `path`."""
+        return tuple(_number(element.text or "", path) for element in self.root.iterfind(path))
+
+    @property
+    def preparation_times(self) -> tuple[float, ...]:
+        """The user parameters T2PrepDuration_0, T2PrepDuration_1 and so on."""
+        entries = self.root.iterfind("userParameters/*")
+        named, times = {e.findtext("name", "").strip(): e.findtext("value", "") for e in entries}, list[float]()
+        while (name := f"T2PrepDuration_{len(times)}") in named:
+            times.append(_number(named[name], name))
+        return tuple(times)
 
     @cached_property
     def shape(self) -> Shape:
@@ -95,20 +113,31 @@ class Header:
         return [float(text) for text in texts if text.replace(".", "", 1).isdecimal()]
 
 
-def radial_header_xml(shape: Shape, fov_mm: tuple[float, float, float], n_channels: int, tr_ms: float) -> str:
-    """The header of a golden-angle scan with twofold readout oversampling."""
+def header_xml(
+    matrix: tuple[int, int, int],
+    fov_mm: tuple[float, float, float],
+    n_channels: int,
+    trajectory: str,
+    sequence: Mapping[str, Sequence[float]],
+) -> str:
+    """The header of a scan with twofold readout oversampling. `matrix` and `fov_mm` are (x, y, z)."""
 
     def space(oversampling: int) -> str:
-        return (
-            f"<matrixSize><x>{oversampling * shape[1]}</x><y>{shape[0]}</y><z>1</z></matrixSize><fieldOfView_mm>"
-            f"<x>{oversampling * fov_mm[0]}</x><y>{fov_mm[1]}</y><z>{fov_mm[2]}</z></fieldOfView_mm>"
+        return "".join(
+            f"<{tag}><x>{oversampling * x}</x><y>{y}</y><z>{z}</z></{tag}>"
+            for tag, (x, y, z) in (("matrixSize", matrix), ("fieldOfView_mm", fov_mm))
         )
 
+    parameters = "".join(f"<{tag}>{float(value)}</{tag}>" for tag, values in sequence.items() for value in values)
     return (
         '<?xml version="1.0"?><ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><acquisitionSystemInformation>'
         f"<receiverChannels>{n_channels}</receiverChannels></acquisitionSystemInformation>"
         "<experimentalConditions><H1resonanceFrequency_Hz>63870000</H1resonanceFrequency_Hz></experimentalConditions>"
         f"<encoding><encodedSpace>{space(2)}</encodedSpace><reconSpace>{space(1)}</reconSpace><encodingLimits/>"
-        f"<trajectory>goldenangle</trajectory></encoding><sequenceParameters><TR>{tr_ms}</TR></sequenceParameters>"
+        f"<trajectory>{trajectory}</trajectory></encoding><sequenceParameters>{parameters}</sequenceParameters>"
         "</ismrmrdHeader>"
     )
+
+
+def radial_header_xml(shape: Shape, fov_mm: tuple[float, float, float], n_channels: int, tr_ms: float) -> str:
+    return header_xml((shape[1], shape[0], 1), fov_mm, n_channels, "goldenangle", {"TR": [tr_ms]})

@@ -1,18 +1,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import ismrmrd
 import numpy as np
 
 from ..mri.arrays import Array, brightness, crop
+from .display import MOST_INTEGER, TISSUE_LEVEL, display_meta, typed
 from .gadget import Gadget
 from .messages import CoilImages, Message
 from .properties import setting
 
-FORMAT = 1
-TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
-MOST_INTEGER = 4095
 WINDOW_FRAMES = 60
 SETTLING_FRAMES = 10
 
@@ -65,22 +63,8 @@ class ImageFinish(Gadget):
             head.image_type = (
                 ismrmrd.IMTYPE_PHASE if head.image_type == ismrmrd.IMTYPE_PHASE else ismrmrd.IMTYPE_MAGNITUDE
             )
-            pixels = (np.rint(pixels).clip(0, MOST_INTEGER) if self.pixel_type == "uint16" else pixels).astype(
-                self.pixel_type
-            )
+            pixels = typed(pixels, self.pixel_type)
         head.version, head.field_of_view, head.image_series_index = 1, self.scan.header.fov_mm, self.series
         head.image_index, head.repetition = (count - 1) % 65535 + 1, (count - 1) % 65536
-        meta: dict[str, Any] = source.meta | {
-            "KOSTAL_Format": FORMAT,
-            "GADGETRON_DataRole": "Image",
-            "GADGETRON_ImageNumber": count,
-            "GADGETRON_ScaleRatio": f"{gain:.9g}",
-            "GADGETRON_ScaleOffset": offset,
-            "DataRole": "Image",
-            "Keep_image_geometry": 1,
-            "ImageRowDir": [f"{value:.9f}" for value in head.read_dir],
-            "ImageColumnDir": [f"{value:.9f}" for value in head.phase_dir],
-        }
-        for name, value in zip(("WindowCenter", "WindowWidth"), window, strict=True):
-            meta[name] = meta[f"GADGETRON_{name}"] = round(value) if window[1] > 100 else f"{value:.4g}"
+        meta = source.meta | display_meta(head, "Image", count, gain, window, offset)
         return ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels[:, None])

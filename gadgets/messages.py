@@ -41,6 +41,13 @@ def is_imaging(message: Message) -> bool:
     return not (head.flags & _NOT_IMAGING or head.encoding_space_ref or head.flags & _CALIBRATION == _CALIBRATION_ONLY)
 
 
+def is_calibration(message: Message) -> bool:
+    """Whether it is a readout that serves only to calibrate the coils."""
+    if not isinstance(message, ismrmrd.Acquisition):
+        return False
+    return not message._head.flags & _NOT_IMAGING and message._head.flags & _CALIBRATION == _CALIBRATION_ONLY
+
+
 def seconds_between(earlier: int, later: int) -> float:
     """The time from one stamp to another. Stamps start again at midnight."""
     return ((later - earlier + _TICKS_A_DAY // 2) % _TICKS_A_DAY - _TICKS_A_DAY // 2) * TICK_S

@@ -6,7 +6,7 @@ import ismrmrd
 from ..mri.arrays import Array
 from ..mri.noise import bandwidth_gain, whitened, whitening_matrix
 from .gadget import Gadget
-from .messages import Message, Notice, head_of, is_imaging
+from .messages import Message, Notice, head_of, is_calibration, is_imaging
 from .noise_store import Noise, with_readout
 
 LEAST_SAMPLES_A_CHANNEL = 4
@@ -28,7 +28,7 @@ class NoisePrewhitening(Gadget):
                 if measured := with_readout(measured, message, header):
                     store.keep(header.measurement_id, measured)
                 continue
-            if is_imaging(message):
+            if is_imaging(message) or (is_calibration(message) and header.trajectory in ("cartesian", "")):
                 n_channels = message.active_channels
                 if n_channels not in matrices:
                     noise, reason = self._choose(measured, n_channels)

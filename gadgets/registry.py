@@ -19,6 +19,8 @@ SHIPPED = {
     "Kostal": "kostal",
     "SumOfSquares": "sum_of_squares",
     "ImageFinish": "image_finish",
+    "Pgds": "pgds",
+    "Mapping": "mapping",
 }
 
 

@@ -11,16 +11,18 @@ from torch import Tensor
 
 from .kostal_network import KostalNetwork, KostalSettings
 from .live_network import LiveNetwork, LiveSettings
+from .score_network import ScoreNetwork, ScoreSettings
 
 FORMAT = 1
 FILE_NAME = "checkpoint.safetensors"
-Network = LiveNetwork | KostalNetwork
+Network = LiveNetwork | KostalNetwork | ScoreNetwork
+_NETWORKS: dict[type, Any] = {LiveSettings: LiveNetwork, KostalSettings: KostalNetwork, ScoreSettings: ScoreNetwork}
 _KEY = "kostal"
 _WEIGHTS = "network."
 
 
-def build_network(settings: LiveSettings | KostalSettings) -> Network:
-    return LiveNetwork(settings) if isinstance(settings, LiveSettings) else KostalNetwork(settings)
+def build_network(settings: LiveSettings | KostalSettings | ScoreSettings) -> Network:
+    return _NETWORKS[type(settings)](settings)
 
 
 @dataclasses.dataclass
@@ -58,7 +60,7 @@ class Checkpoint:
         description = json.loads(metadata[_KEY])
         if description.get("format") != FORMAT:
             raise ValueError(f"{path} has checkpoint format {description.get('format')}; this version reads {FORMAT}")
-        kinds = {LiveNetwork.kind: LiveSettings, KostalNetwork.kind: KostalSettings}
+        kinds = {network.kind: settings for settings, network in _NETWORKS.items()}
         if description.get("kind") not in kinds:
             raise ValueError(f"{path} holds a network of kind {description.get('kind')}; known: {', '.join(kinds)}")
         settings = {name: tuple(v) if isinstance(v, list) else v for name, v in description["settings"].items()}

@@ -60,3 +60,8 @@ def from_planes(planes: Array) -> Array:
     values = np.empty(planes.shape[:-3] + planes.shape[-2:], np.complex64)
     values.real, values.imag = planes[..., 0, :, :], planes[..., 1, :, :]
     return values
+
+
+def to_centred(values: Array, inverse: bool = False) -> Array:
+    """The unitary Fourier transform along the last axis, centred in both domains."""
+    return fft.fftshift((fft.ifft if inverse else fft.fft)(fft.ifftshift(values, -1), norm="ortho"), -1)

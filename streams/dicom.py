@@ -10,8 +10,10 @@ from pydicom import Dataset, config, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.valuerep import format_number_as_ds
 
+from ..gadgets.display import role_of
 from ..gadgets.header import Header
 from ..gadgets.messages import seconds_between
+from .geometry import in_plane_geometry
 
 # Always written, empty if the header lacks them.
 _FROM_HEADER = {
@@ -68,19 +70,21 @@ def _described(image: ismrmrd.Image, header: Header) -> Dataset:
     file.ImageType = ["ORIGINAL", "PRIMARY", "P" if image.image_type == ismrmrd.IMTYPE_PHASE else "M"]
     file.SeriesNumber, file.EchoNumbers = image.image_series_index, image.contrast + 1
     file.SeriesDescription, file.ImageComments = "KOSTAL", "For research; not for diagnosis"
+    for keyword, key in ("EchoTime", "GADGETRON_TE"), ("InversionTime", "GADGETRON_TI"):
+        if key in image.meta:
+            setattr(file, keyword, _decimals(np.ravel(image.meta[key])[:1]))
+    if (role := role_of(image)) != "Image":
+        file.ImageType = ["DERIVED", "PRIMARY", role if role in ("MASK", "MOCO") else f"{role} MAP"]
+        file.SeriesDescription = " ".join(["PGDS", role, str(image.meta.get("KOSTAL_SignalModel", ""))]).strip()
+    elif "KOSTAL_Level" in image.meta:
+        file.SeriesDescription = "PGDS"
     return file
 
 
 def _place(file: Dataset, image: ismrmrd.Image) -> None:
-    """MRD and DICOM share the patient's axes. MRD gives the centre, pixel N // 2; DICOM the first pixel."""
-    size = np.array(image.matrix_size[:2])
-    spacing, axes = np.array(image.field_of_view[:2]) / size, np.array([image.read_dir, image.phase_dir])
-    if not np.allclose(axes @ axes.T, np.eye(2), atol=1e-3):
-        raise ValueError(
-            "the readouts' read_dir and phase_dir are not unit axes, so DICOM geometry would be wrong; write .h5"
-        )
-    file.ImageOrientationPatient = _decimals(axes.ravel())
-    file.ImagePositionPatient = _decimals(np.array(image.position) - (size // 2 * spacing) @ axes)
+    """MRD and DICOM share the patient's axes."""
+    axes, spacing, corner = in_plane_geometry(image)
+    file.ImageOrientationPatient, file.ImagePositionPatient = _decimals(axes.ravel()), _decimals(corner)
     file.PixelSpacing, file.SliceThickness = _decimals(spacing[::-1]), _decimals(image.field_of_view[2:])
 
 
@@ -94,4 +98,8 @@ def _fill(file: Dataset, image: ismrmrd.Image) -> None:
     file.set_pixel_data(
         np.rint(pixels).clip(0, 65535).astype(np.uint16), "MONOCHROME2", 16, generate_instance_uid=False
     )
+    if "RescaleSlope" in image.meta:  # DICOM's window applies after the rescaling
+        slope = float(image.meta["RescaleSlope"])
+        file.RescaleSlope, file.RescaleIntercept, file.RescaleType = _decimals([slope]), 0, "ms"
+        window = [value * slope for value in window]
     file.WindowCenter, file.WindowWidth = _decimals(window[:1]), _decimals(window[1:])

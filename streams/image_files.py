@@ -1,8 +1,8 @@
-"""Writing images as MRD, GIF, PNG or DICOM, by the output's suffix."""
+"""Writing images as MRD, GIF, PNG, DICOM or NIfTI, by the output's suffix."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import ismrmrd
@@ -19,7 +19,8 @@ Writer = Callable[[Iterable[ismrmrd.Image], Path, Header], None]
 
 def writer_for(path: Path, n_readouts: int) -> Writer:
     writers = {".h5": write_mrd, ".mrd": write_mrd, ".gif": write_gif, ".png": write_png, ".dcm": write_dicom}
-    suffix = path.suffix.lower()
+    writers |= {".nii": write_nifti, ".nii.gz": write_nifti}
+    suffix = ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
     if suffix not in writers:
         raise ValueError(f"the output's suffix picks its format, and must be one of {', '.join(writers)}")
     if suffix == ".gif" and n_readouts > MOST_GIF_READOUTS:
@@ -41,6 +42,12 @@ def write_dicom(images: Iterable[ismrmrd.Image], path: Path, header: Header) -> 
     write_series(images, path, header)
 
 
+def write_nifti(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
+    from .nifti import write_volumes
+
+    write_volumes(images, path)
+
+
 def grey(image: ismrmrd.Image) -> Array:
     """8-bit (y, x) through the image's own window, with channels side by side."""
     pixels = np.hstack(list(image.data[:, 0]))
@@ -57,14 +64,29 @@ def _by_series(images: Iterable[ismrmrd.Image], most: int | None) -> list[deque[
     return list(movies.values())
 
 
+def _as_maps(images: Iterable[ismrmrd.Image], path: Path) -> Iterable[ismrmrd.Image] | None:
+    """Draw the images if they are of a mapping scan; otherwise give them back."""
+    rest = iter(images)
+    first = next(rest)
+    if not any(key in first.meta for key in ("KOSTAL_Level", "GADGETRON_TE", "GADGETRON_TI")):
+        return chain([first], rest)
+    from .map_picture import save_picture
+
+    save_picture([first, *rest], path)
+    return None
+
+
 def write_png(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
     """The last image of each slice, side by side."""
-    save_movie([[movie[0][1]] for movie in _by_series(images, 1)], path)
+    if frames := _as_maps(images, path):
+        save_movie([[movie[0][1]] for movie in _by_series(frames, 1)], path)
 
 
 def write_gif(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
     """Each slice's movie, side by side, at about the scan's own pace."""
-    movies = _by_series(images, None)
+    if not (frames := _as_maps(images, path)):
+        return
+    movies = _by_series(frames, None)
     stamps = [stamp for stamp, _ in movies[0]]
     gaps = [seconds_between(*pair) for pair in pairwise(stamps)]
     save_movie([[picture for _, picture in movie] for movie in movies], path, 1000 * float(np.median(gaps or 0)) or 34)

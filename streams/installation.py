@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 from ..gadgets.header import parse_xml
 from ..gadgets.pipeline import PIPELINES, Pipeline, check_overrides, refuse_paths
+from ..gadgets.sequence import KINDS, SEQUENCES, read_sequence
 from ..models.library import MODELS
 from .outputs import new_output
 
@@ -18,7 +19,7 @@ _IMPORT_CHECK = "import gadgetron, kostal.streams.node, kostal.gadgets.kostal_li
 
 
 def register(source: Path, name: str | None = None, force: bool = False) -> Path:
-    """Check a model (.onnx) or a pipeline (.xml), and copy it to where its name finds it."""
+    """Check a model (.onnx), a pipeline (.xml) or a sequence (.txt), and copy it to where its name finds it."""
     if source.suffix == MODELS.suffix:
         from ..models.runtime import load_model
 
@@ -27,8 +28,13 @@ def register(source: Path, name: str | None = None, force: bool = False) -> Path
     elif source.suffix == PIPELINES.suffix:
         shelf = PIPELINES
         Pipeline.parse(source.read_bytes()).gadgets()
+    elif source.suffix == SEQUENCES.suffix:
+        shelf = SEQUENCES
+        read_sequence(source)
+        if (name or source.stem).lower() in KINDS:
+            raise ValueError(f"{name or source.stem!r} is a built-in sequence; choose another name with --name")
     else:
-        raise ValueError(f"{source} is neither a model (.onnx) nor a pipeline (.xml)")
+        raise ValueError(f"{source} is neither a model (.onnx) nor a pipeline (.xml) nor a sequence (.txt)")
     target = shelf.place_for(name or source.stem)
     target.parent.mkdir(parents=True, exist_ok=True)
     with new_output(target, force, [source]) as scratch:

@@ -128,6 +128,30 @@ def scan_groups(file: h5py.File) -> list[str]:
     return [group.name[1:] for group in groups if isinstance(group.get("xml"), h5py.Dataset) and group["xml"].size]
 
 
+def image_groups(file: h5py.File) -> list[h5py.Group]:
+    """The image series in a file's top groups, as `kostal recon` and the Gadgetron client write them."""
+    groups = [child for group in file.values() if isinstance(group, h5py.Group) for child in group.values()]
+    return [group for group in groups if isinstance(group, h5py.Group) and {"header", "data"} <= set(group)]
+
+
+def read_images(path: Path, group: str | None = None) -> Iterator[ismrmrd.Image]:
+    """The images of a file, series by series."""
+    with open_hdf5(path) as file:
+        found = [series for series in image_groups(file) if group in (None, series.parent.name[1:])]
+        if not found:
+            raise ValueError(f"{path} holds no MRD images")
+        if len(parents := sorted({series.parent.name[1:] for series in found})) > 1:
+            raise ValueError(f"{path} holds the images of several runs ({', '.join(parents)}); choose one with --group")
+        for series in found:
+            for number, head in enumerate(_by_name(series["header"][()], hdf5.image_header_dtype)):
+                pixels = series["data"][number]
+                if pixels.dtype.names:
+                    pixels = (pixels["real"] + 1j * pixels["imag"]).astype(np.complex64)
+                text = series["attributes"][number] if "attributes" in series else b""
+                meta = ismrmrd.Meta.deserialize(text.rstrip(b"\0")) if text.strip(b"\0") else ismrmrd.Meta()
+                yield ismrmrd.Image(ismrmrd.ImageHeader.from_buffer_copy(head.tobytes()), meta=meta, data=pixels)
+
+
 class RawWriter:
     """Writes a scan as the converters do. What has been flushed survives a crash."""
 

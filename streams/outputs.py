@@ -9,9 +9,12 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def new_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """A scratch path to write a file or a folder of DICOM files to. It becomes `path` if no error ends the block."""
+    """A scratch path to write a file or a folder of DICOM files to. It becomes `path` if no error ends the block.
 
-    def check() -> None:
+    Files written beside it go beside `path`, under the same rules.
+    """
+
+    def check(path: Path) -> None:
         if not path.exists():
             return
         if any(source.exists() and path.samefile(source) for source in inputs):
@@ -21,13 +24,16 @@ def new_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) -> 
         if not force:
             raise FileExistsError(f"{path} exists; choose another name, or add --force to replace it")
 
-    check()
+    check(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"the folder {path.parent} does not exist")
     with tempfile.TemporaryDirectory(prefix=".kostal-", dir=path.parent) as folder:
         scratch = Path(folder) / path.name
         yield scratch
-        check()
+        others = [entry for entry in Path(folder).iterdir() if entry != scratch]
+        for entry in scratch, *others:
+            check(path.with_name(entry.name))
         if path.is_dir() or (scratch.is_dir() and path.exists()):
             shutil.move(path, Path(folder) / ".replaced")
-        scratch.replace(path)
+        for entry in *others, scratch:
+            entry.replace(path.with_name(entry.name))

@@ -1,5 +1,6 @@
 """A raw file through a pipeline, into an image file."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -9,11 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from ..gadgets.chain import run_chain
 from ..gadgets.gadget import Scan
+from ..gadgets.header import Header
 from ..gadgets.messages import Message, Notice
 from ..gadgets.noise_store import NoiseStore
 from ..gadgets.pipeline import Pipeline
 from .image_files import writer_for
-from .mrd_file import RawFile
+from .mrd_file import RawFile, read_images
 from .outputs import new_output
 
 log = logging.getLogger("kostal")
@@ -59,10 +61,15 @@ def replay(
         if not count:
             raise ValueError(f"{source} holds no imaging readouts")
 
-    with RawFile(source, group) as raw:
-        write = writer_for(output, raw.n_readouts)
-        with new_output(output, force, [source, noise_path or source]) as scratch:
-            gadgets, scan = pipeline.gadgets(), Scan(raw.header, noise_for(raw, noise_path))
-            with threadpool_limits(1, "blas"):
-                write(images(run_chain(gadgets, scan, progress(raw.messages(), raw.n_readouts))), scratch, raw.header)
+    with contextlib.ExitStack() as stack:
+        if getattr(pipeline.stages[1].kind, "takes", None) is ismrmrd.Image:
+            scan, total = Scan(Header.parse("<ismrmrdHeader/>")), 0
+            messages: Iterable[Message] = read_images(source, group)
+        else:
+            raw = stack.enter_context(RawFile(source, group))
+            scan, messages, total = Scan(raw.header, noise_for(raw, noise_path)), raw.messages(), raw.n_readouts
+        write = writer_for(output, total)
+        scratch = stack.enter_context(new_output(output, force, [source, noise_path or source]))
+        stack.enter_context(threadpool_limits(1, "blas"))
+        write(images(run_chain(pipeline.gadgets(), scan, progress(messages, total))), scratch, scan.header)
     return count

@@ -24,28 +24,30 @@ log = logging.getLogger("kostal")
 def warm_up(service: Service) -> None:
     """Check the service's settings, load every pipeline's models and compile the kernels, before any scan waits."""
     check_overrides(service.overrides, service.default_pipeline)
-    default = service.pipeline("")
-    default.gadgets()
-    pipelines = [default]
+    default = Pipeline.load(service.default_pipeline)
+    if default not in [
+        Pipeline.load(path) for path in PIPELINES.entries().values() if path.parent == PIPELINES.shipped
+    ]:
+        rehearse(service.pipeline(""), 256)
     for name, path in PIPELINES.entries().items():
         try:
-            pipeline = service.pipeline(name)
-            pipeline.gadgets()
-            pipelines.append(pipeline)
+            rehearse(service.pipeline(name), 256)
         except (ValueError, OSError) as error:
             if path.parent == PIPELINES.shipped:
                 raise
             log.warning("installed pipeline %s cannot run: %s", name, error)
-    for pipeline in pipelines:
-        rehearse(pipeline, 256)
 
 
 def rehearse(pipeline: Pipeline, size: int) -> None:
-    """Run two frames of noise, so that kernels are compiled and buffers allocated."""
+    """Check the properties and run two frames of noise, so that kernels are compiled and buffers allocated."""
+    gadgets = [Trajectory() if isinstance(gadget, Trajectory) else gadget for gadget in pipeline.gadgets()]
+    if any(gadget.whole_scan for gadget in gadgets):
+        for gadget in gadgets:
+            gadget.rehearse()
+        return
     rng = np.random.default_rng(0)
     trajectory = spoke_trajectory(np.arange(20) * GOLDEN_ANGLE_DEG, (np.arange(2 * size) - size) / (2 * size))
     kspace = rng.standard_normal((10, 20, 4 * size), np.float32).view(np.complex64)
-    gadgets = [Trajectory() if isinstance(gadget, Trajectory) else gadget for gadget in pipeline.gadgets()]
     # A user's own gadget may need what only a real scan has.
     with contextlib.suppress(Exception):
         run_arrays(gadgets, kspace * np.exp(-size * np.linalg.norm(trajectory, axis=-1)), trajectory, size)

@@ -108,7 +108,8 @@ class Session:
         first = [] if self._behind_gadgetron else list(itertools.islice(messages, 1))
         pipeline = self._choose(configuration, first)
         gadgets = pipeline.gadgets()
-        queue.mode, queue.on_behind = pipeline.settings().pace, lambda behind: setattr(scan, "behind", behind)
+        queue.mode = "replay" if any(gadget.whole_scan for gadget in gadgets) else pipeline.settings().pace
+        queue.on_behind = lambda behind: setattr(scan, "behind", behind)
         n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()
         for message in run_chain(gadgets, scan, self._data(itertools.chain(first, messages))):
             if isinstance(message, Notice):
@@ -139,7 +140,7 @@ class Session:
             choice = "" if configuration.content in texts else configuration.content.decode(errors="replace")[:100]
         pipeline = self._service.pipeline(parameters.get("customconfig") or parameters.get("config") or choice)
         if texts:
-            pipeline.set_where_present({"ImageFinish.pixel_type": "uint16"})
+            pipeline.set_where_present({"ImageFinish.pixel_type": "uint16", "Mapping.pixel_type": "uint16"})
         if unused := apply_parameters(pipeline, parameters):
             self._notify(f"parameters {', '.join(unused[:14])} match no property, and are ignored")
         return pipeline

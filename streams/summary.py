@@ -20,9 +20,9 @@ def summarise(path: Path, group: str | None = None) -> Iterator[str]:
     for name in groups or ["dataset"]:
         with RawFile(path, name) as raw:
             yield f"{path}: /{name}"
-            yield from (f"  {label:<12}{text}" for label, text in _contents(raw))
+            yield from (f"  {label:<15}{text}" for label, text in _contents(raw))
             yield from (
-                f"  {pipeline:<11} {_verdict(raw, pipeline)}" for pipeline in PIPELINES.entries() if pipeline != "noise"
+                f"  {pipeline:<14} {_verdict(raw, pipeline)}" for pipeline in PIPELINES.entries() if pipeline != "noise"
             )
 
 
@@ -58,7 +58,9 @@ def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
 def _verdict(raw: RawFile, name: str) -> str:
     """By running the pipeline up to its first image."""
     try:
-        messages = run_chain(Pipeline.load(PIPELINES.find(name)).gadgets(), Scan(raw.header), raw.messages())
+        messages = run_chain(
+            Pipeline.load(PIPELINES.find(name)).gadgets(), Scan(raw.header, trial=True), raw.messages()
+        )
         return (
             "can take it"
             if any(isinstance(message, ismrmrd.Image) for message in messages)

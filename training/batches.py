@@ -22,7 +22,7 @@ class Piece:
     n_unscored: int  # leading frames that only warm the state up
 
 
-class Pieces(torch.utils.data.IterableDataset):
+class Pieces:
     def __init__(
         self,
         library: Library,

@@ -14,6 +14,7 @@ class Cine:
     frames: Array  # (phases, y, x), real or complex, bright tissue near 1; one phase is a still
     subject: str
     maps: Array | None = None  # (coils, y, x) on a coarse grid over the same area, where they were measured
+    collection: str = ""  # the folder that it came from, or the file if that holds many subjects
 
 
 def smooth_field(shape: tuple[int, int], cells: int, rng: np.random.Generator) -> Array:

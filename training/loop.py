@@ -1,12 +1,10 @@
 """The training loop: seeded, resumable, on a CPU or a GPU, and on several under `torchrun`."""
 
+import copy
 import dataclasses
-import itertools
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +13,19 @@ import torch
 from torch import Tensor, distributed
 from tqdm import tqdm
 
-from ..evaluation.metrics import steady_scores
 from ..models.checkpoint import FILE_NAME, Checkpoint, Network, build_network
-from ..models.live_network import LiveNetwork
-from .batches import Pieces
 from .cine import Cine
-from .examples import Library, plain_examples
-from .kostal_task import prepare_kostal, run_kostal
-from .live_task import prepare_live, run_live
 from .muon import Muon
-from .recipes import Recipe
-from .simulation import Protocol
+from .prior_task import PriorTask
+from .radial_task import RadialTask
+from .recipes import Descent, PriorRecipe, Recipe
 
 SAVE_EVERY_S = 60
-VALIDATION_FRAMES = 40
+_UNAVERAGED = "Unaveraged/{}/weight"
 
 
 def train(
-    recipe: Recipe,
+    recipe: Recipe | PriorRecipe,
     training: list[Cine],
     validation: list[Cine],
     folder: Path,
@@ -47,49 +40,52 @@ def train(
     path = folder / FILE_NAME
     torch.manual_seed(seed)
     checkpoint = _starting_point(recipe, path, start_from)
-    network = checkpoint.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # The checkpoint's network is the moving average, where there is one; the weights that descend lie beside it.
+    kept = checkpoint.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = copy.deepcopy(kept) if recipe.ema else kept
+    for name, weight in network.named_parameters():
+        weight.data.copy_(checkpoint.optimiser.get(_UNAVERAGED.format(name), weight.data))
     optimisers = _optimisers(network, recipe, checkpoint.optimiser)
     first_step = checkpoint.training.get("step", 0)
-    prepare, _ = _task(network, recipe, 0)
-    pieces = torch.utils.data.DataLoader(
-        Pieces(Library(training), recipe, prepare, [seed, rank], first_step),
+    kind: Any = PriorTask if isinstance(recipe, PriorRecipe) else RadialTask
+    task = kind(recipe, training, [seed, rank], first_step)
+    batches = torch.utils.data.DataLoader(
+        task,
         batch_size=None,
         collate_fn=_unchanged,
         num_workers=workers,
         multiprocessing_context="spawn" if workers else None,
     )
     folder.mkdir(parents=True, exist_ok=True)
-    states: dict[tuple[int, int], Any] = {}
     losses, saved = [], time.monotonic()
     steps = tqdm(
         range(first_step, recipe.steps), initial=first_step, total=recipe.steps, disable=rank > 0, mininterval=2
     )
-    for step, piece in zip(steps, pieces, strict=False):
-        _, run = _task(network, recipe, step)
-        state, loss = None if piece.first else states.get(piece.slot), torch.zeros((), device=device)
-        for number, batch in enumerate(piece.frames):
-            with torch.set_grad_enabled(number >= piece.n_unscored):
-                state, frame_losses, _, _ = run(network, batch, state)
-            loss = loss + frame_losses.mean() / recipe.frames * (number >= piece.n_unscored)
-        if _descend(network, optimisers, loss, recipe, step):
-            states[piece.slot] = type(state)(*(part.detach() for part in state))  # type: ignore[misc, union-attr]
+    for step, batch in zip(steps, batches, strict=False):
+        loss = task.loss(network, batch, step)
+        if descended := _descend(network, optimisers, loss, recipe, step):
             losses.append(loss.item())
-        else:
-            states.pop(piece.slot, None)
+        task.conclude(descended)
+        if recipe.ema:
+            for mean, weight in zip(kept.parameters(), network.parameters(), strict=True):
+                mean.data.lerp_(weight.data, 1 - min(recipe.ema, (1 + step) / (10 + step)))
         done = step + 1
         reporting = done % validate_every == 0 or done == recipe.steps
         if rank == 0 and (reporting or time.monotonic() > saved + SAVE_EVERY_S):
             description = {"step": done, "seed": seed, "recipe": dataclasses.asdict(recipe)}
-            Checkpoint(network, description, _optimiser_tensors(network, optimisers)).save(path)
+            tensors = _optimiser_tensors(network, optimisers)
+            if recipe.ema:
+                tensors |= {_UNAVERAGED.format(name): weight.data for name, weight in network.named_parameters()}
+            Checkpoint(kept, description, tensors).save(path)
             saved = time.monotonic()
         if rank == 0 and losses:
             steps.set_postfix(loss=f"{np.mean(losses[-200:]):.3f}", refresh=False)
         if rank == 0 and reporting:
             if not losses:
                 raise ValueError("the loss is not finite; lower learning_rate")
-            record = json.dumps(
-                {"step": done, "loss": float(np.mean(losses)), **validate(network, recipe, validation, done)}
-            )
+            with torch.no_grad():
+                scores = task.validate(kept, validation, done)
+            record = json.dumps({"step": done, "loss": float(np.mean(losses)), **scores})
             with (folder / "log.jsonl").open("a") as log:
                 print(record, file=log)
             steps.write(record)
@@ -99,33 +95,8 @@ def train(
     return path
 
 
-@torch.no_grad()
-def validate(network: Network, recipe: Recipe, cines: Sequence[Cine], step: int) -> dict[str, float]:
-    """Mean scores on up to two held-out cines, at the largest size trained on."""
-    prepare, run = _task(network, recipe, step)
-    size = max(recipe.sizes + recipe.late_sizes)
-    protocol = Protocol(size, recipe.spokes or max(3, round(size / 25.6)))
-    cines = [cine for cine in cines if len(cine.frames) > 1] or cines
-    rows = []
-    for index in sorted({len(cines) // 3, 2 * len(cines) // 3}):
-        state, pairs = None, []
-        examples = prepare(plain_examples(cines[index], protocol, 8, recipe.rovir_share >= 0.5, index))
-        for example in itertools.islice(examples, VALIDATION_FRAMES):
-            state, _, image, truth = run(network, [example], state)
-            pairs.append(torch.cat([image, truth])[:, 0].cpu().numpy())
-        rows.append(steady_scores(*np.stack(pairs, 1)))
-    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
-
-
 def _unchanged(piece: Any) -> Any:
     return piece
-
-
-def _task(network: Network, recipe: Recipe, step: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    if isinstance(network, LiveNetwork):
-        return prepare_live, run_live
-    refine = step >= recipe.kspace_only_share * recipe.steps
-    return prepare_kostal, partial(run_kostal, weights=recipe.loss_weights, refine=refine)
 
 
 def _join(device_name: str) -> tuple[int, torch.device]:
@@ -143,7 +114,7 @@ def _join(device_name: str) -> tuple[int, torch.device]:
     return distributed.get_rank(), device
 
 
-def _starting_point(recipe: Recipe, path: Path, start_from: Path | None) -> Checkpoint:
+def _starting_point(recipe: Recipe | PriorRecipe, path: Path, start_from: Path | None) -> Checkpoint:
     source = path if path.exists() else start_from
     if source is None:
         return Checkpoint(build_network(recipe.network))
@@ -153,7 +124,7 @@ def _starting_point(recipe: Recipe, path: Path, start_from: Path | None) -> Chec
     return checkpoint if source == path else Checkpoint(checkpoint.network)
 
 
-def _optimisers(network: Network, recipe: Recipe, saved: dict[str, Tensor]) -> list[torch.optim.Optimizer]:
+def _optimisers(network: Network, recipe: Descent, saved: dict[str, Tensor]) -> list[torch.optim.Optimizer]:
     named = dict(network.named_parameters())
     matrices = {
         name for name, weight in named.items() if recipe.optimiser == "muon" and weight.ndim == 4 and "head" not in name
@@ -183,7 +154,7 @@ def _optimiser_tensors(network: Network, optimisers: list[torch.optim.Optimizer]
 
 
 def _descend(
-    network: Network, optimisers: list[torch.optim.Optimizer], loss: Tensor, recipe: Recipe, step: int
+    network: Network, optimisers: list[torch.optim.Optimizer], loss: Tensor, recipe: Descent, step: int
 ) -> bool:
     """One step on the mean gradient of all processes; none, and False, if that is not finite."""
     network.zero_grad()

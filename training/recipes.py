@@ -4,19 +4,52 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from ..models import score_network
 from ..models.kostal_network import PAPER_SIZE, KostalSettings
 from ..models.live_network import LiveSettings
+from ..models.score_network import ScoreSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Descent:
+    steps: int
+    optimiser: Literal["muon", "adam"] = "muon"
+    schedule: Literal["decay", "cyclic", "constant"] = "decay"
+    learning_rate: float = 3e-3  # the highest
+    gradient_clip: float = 1.0
+    batch: int = 2  # scans or images a step, on each process
+    ema: float = 0  # the decay of the moving average of the weights that is kept; 0 keeps the weights themselves
+
+    def __post_init__(self) -> None:
+        for name in "steps", "learning_rate", "gradient_clip", "batch":
+            if getattr(self, name) <= 0:
+                raise ValueError(f"{name} must be positive")
+        if not 0 <= self.ema < 1:
+            raise ValueError("ema must be at least 0 and below 1")
+
+    def rate(self, step: int) -> float:
+        if self.schedule == "cyclic":  # the KOSTAL paper's exponential-range cycle
+            height = 1 - abs(step / 2000 % 2 - 1)
+            return 4e-6 + (self.learning_rate - 4e-6) * height * 0.99995**step
+        late = 1 if self.schedule == "constant" else 0.01 + (1 - step / self.steps) / 0.7
+        return self.learning_rate * min((step + 1) / 100, 1, late)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PriorRecipe(Descent):
+    network: ScoreSettings
+    size: int = 64
+    whole_range_share: float = 0.12  # of the examples, whose sigma is drawn from all of 0.01 to 378
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.size < 32 or self.size % 32:
+            raise ValueError("size must be a multiple of 32")
+
+
+@dataclass(frozen=True)
+class Recipe(Descent):
     network: LiveSettings | KostalSettings
-    steps: int
-    optimiser: Literal["muon", "adam"] = "muon"
-    schedule: Literal["decay", "cyclic"] = "decay"
-    learning_rate: float = 3e-3  # the highest
-    gradient_clip: float = 1.0
-    batch: int = 2  # scans a step, on each process
     frames: int = 4  # of each scan a step; gradients flow through these
     scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step
     warm_up_frames: int = 0  # at the start of a scan, outside the loss
@@ -32,7 +65,8 @@ class Recipe:
     loss_weights: tuple[float, ...] = (0, 0, 0, 0, 0, 0, 1)
 
     def __post_init__(self) -> None:
-        for name in "steps", "learning_rate", "gradient_clip", "batch", "frames", "scan_frames":
+        super().__post_init__()
+        for name in "frames", "scan_frames":
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name} must be positive")
         if not self.sizes or any(size < 64 or size % 32 for size in self.sizes + self.late_sizes):
@@ -40,19 +74,13 @@ class Recipe:
         if len(self.loss_weights) != 7:
             raise ValueError("loss_weights takes seven numbers")
 
-    def rate(self, step: int) -> float:
-        if self.schedule == "cyclic":  # the paper's exponential-range cycle
-            height = 1 - abs(step / 2000 % 2 - 1)
-            return 4e-6 + (self.learning_rate - 4e-6) * height * 0.99995**step
-        return self.learning_rate * min((step + 1) / 100, 1, 0.01 + (1 - step / self.steps) / 0.7)
-
     def sizes_at(self, step: int) -> tuple[int, ...]:
         return (
             self.late_sizes if self.late_sizes and step >= math.ceil(self.steps * (1 - self.late_share)) else self.sizes
         )
 
 
-RECIPES = {
+RECIPES: dict[str, Recipe | PriorRecipe] = {
     "kostal_live": Recipe(LiveSettings(), steps=9000),
     "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), rovir_share=0.5),
     # 200 epochs of 237 clips of 20 frames. The text gives no loss weights; these make the five terms about equal.
@@ -60,5 +88,11 @@ RECIPES = {
         PAPER_SIZE, steps=47_400, optimiser="adam", schedule="cyclic", learning_rate=6e-4, gradient_clip=0.8,
         batch=1, frames=12, scan_frames=12, warm_up_frames=8, fixed_length=True, sizes=(256,), late_sizes=(),
         spokes=10, coils=(8,), rovir_share=0, kspace_only_share=0.5, loss_weights=(0.1, 0.03, 3, 30, 1, 1, 0),
+    ),
+    "pgds_prior": PriorRecipe(ScoreSettings(), steps=9000, batch=6, ema=0.999),
+    # 100 epochs of 73,690 slices. The text gives no batch or image size.
+    "pgds_paper": PriorRecipe(
+        score_network.PAPER_SIZE, steps=921_125, optimiser="adam", schedule="constant", learning_rate=2e-4, batch=8,
+        ema=0.999, size=192, whole_range_share=1,
     ),
 }  # fmt: skip

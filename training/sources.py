@@ -1,6 +1,7 @@
 """Training images: folders of cines and stills, fully sampled Cartesian raw data, and the phantom."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,9 @@ def _read(path: Path) -> Iterator[Cine]:
         with np.load(path) as arrays:
             if "frames" in arrays:
                 yield _cine(arrays["frames"], path)
+            elif "images" in arrays and "subject" in arrays:
+                for image, number in zip(arrays["images"], arrays["subject"], strict=True):
+                    yield replace(_cine(image[None], path), subject=f"{path.stem}-{number}", collection=str(path))
             elif "images" in arrays:
                 yield from (_cine(image[None], path) for image in arrays["images"])
             else:
@@ -77,17 +81,23 @@ def _cine(frames: Array | list[Array], path: Path, maps: Array | None = None) ->
     level = np.percentile(np.abs(stack[0]), 99.5)
     if not (np.isfinite(stack).all() and level > 0):
         raise ValueError(f"{path} is blank or holds values that are not finite")
-    return Cine(stack / np.float32(level), subject_of(path), maps)
+    return Cine(stack / np.float32(level), subject_of(path), maps, str(path.parent))
 
 
 def split_by_subject(cines: list[Cine], held_out: Sequence[str], seed: int) -> tuple[list[Cine], list[Cine]]:
-    """(training, validation). With no subjects named, a fifth of those with a cine are drawn."""
+    """(training, validation). With no subjects named, a fifth of those with a cine are drawn.
+
+    So is a twentieth of the subjects of each file that holds many.
+    """
     subjects = sorted({cine.subject for cine in cines})
     if unknown := sorted(set(held_out) - set(subjects)):
         raise ValueError(f"no subject is called {unknown[0]}; the subjects are {', '.join(subjects)}")
     if not held_out:
         moving = sorted({cine.subject for cine in cines if len(cine.frames) > 1} - {PHANTOM})
         held_out = list(np.random.default_rng(seed).permutation(moving)[: (len(moving) + 3) // 5])
+        for collection in sorted({cine.collection for cine in cines if cine.collection.endswith(".npz")}):
+            members = sorted({cine.subject for cine in cines if cine.collection == collection})
+            held_out += list(np.random.default_rng(seed).permutation(members)[: (len(members) + 15) // 20])
     training = [cine for cine in cines if cine.subject not in held_out]
     if not training:
         raise ValueError("every subject is held out for validation; none is left to train on")

@@ -1,0 +1,54 @@
+"""The pixel types and meta attributes that Gadgetron and scanners expect of a finished image."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ismrmrd
+import numpy as np
+
+from ..mri.arrays import Array
+
+FORMAT = 1
+TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
+MOST_INTEGER = 4095
+MAP_ROLES = "T1", "T2", "T1RHO"
+
+
+def typed(pixels: Array, pixel_type: str) -> Array:
+    return (np.rint(pixels).clip(0, MOST_INTEGER) if pixel_type == "uint16" else pixels).astype(pixel_type)
+
+
+def display_meta(
+    head: ismrmrd.ImageHeader, role: str, number: int, gain: float, window: tuple[float, float], offset: float = 0
+) -> dict[str, Any]:
+    """`window` is (centre, width), in stored pixel values."""
+    meta: dict[str, Any] = {
+        "KOSTAL_Format": FORMAT,
+        "GADGETRON_DataRole": role,
+        "GADGETRON_ImageNumber": number,
+        "GADGETRON_ScaleRatio": f"{gain:.9g}",
+        "GADGETRON_ScaleOffset": offset,
+        "DataRole": "Image",
+        "Keep_image_geometry": 1,
+        "ImageRowDir": [f"{value:.9f}" for value in head.read_dir],
+        "ImageColumnDir": [f"{value:.9f}" for value in head.phase_dir],
+    }
+    for name, value in zip(("WindowCenter", "WindowWidth"), window, strict=True):
+        meta[name] = meta[f"GADGETRON_{name}"] = round(value) if window[1] > 100 else f"{value:.4g}"
+    return meta
+
+
+def roles_of(meta: Mapping[str, Any]) -> list[str]:
+    return [str(role) for role in np.ravel(meta.get("GADGETRON_DataRole", "Image"))]
+
+
+def role_of(image: ismrmrd.Image) -> str:
+    """The last of its roles, so `MOCO` for a registered copy."""
+    return roles_of(image.meta)[-1]
+
+
+def unscaled(image: ismrmrd.Image) -> Array:
+    """Its magnitudes (z, y, x) without the scale for display: a map in ms."""
+    pixels = np.abs(image.data).astype(np.float32)
+    combined = pixels[0] if len(pixels) == 1 else np.linalg.norm(pixels, axis=0)
+    return combined / np.float32(float(np.ravel(image.meta.get("GADGETRON_ScaleRatio", 1))[0]) or 1)

@@ -1,0 +1,148 @@
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ismrmrd
+import numpy as np
+
+from ..mri.arrays import Array
+from ..mri.fitting import fit
+from ..mri.registration import breathing_motion, warped
+from .display import MAP_ROLES, display_meta, roles_of, typed, unscaled
+from .messages import Message, seconds_between
+from .properties import setting
+from .sequence import Protocol, SequenceGadget
+
+BLOCK = 1 << 16  # pixels fitted at a time
+MOST_WAITING = 1 << 16
+# Gadgetron's scale, the window's centre and width in ms, and the scanner's colour table.
+_DISPLAY = {
+    "T1": (1, 1300, 1300, "GadgetronT1_IR_{}.pal"),
+    "T1SD": (1, 200, 400, "GadgetronT1_IR_{}.pal"),
+    "T2": (10, 60, 120, "GadgetronParametricMap.pal"),
+    "T2SD": (100, 4, 8, "GadgetronParametricSDMap.pal"),
+    "T1RHO": (10, 60, 120, "GadgetronParametricMap.pal"),
+    "T1RHOSD": (100, 4, 8, "GadgetronParametricSDMap.pal"),
+}
+_AFTER_CONTRAST_MS = 400, 300
+_MASK_SERIES, _MOCO_SERIES = 6, 7
+
+
+def _is_contrast(message: Message) -> bool:
+    if not isinstance(message, ismrmrd.Image) or message.image_type in (ismrmrd.IMTYPE_PHASE, ismrmrd.IMTYPE_IMAG):
+        return False
+    return not set(roles_of(message.meta)) & {*_DISPLAY, "MASK", "MOCO", "Gfactor", "SNR_MAP", "STD_MAP"}
+
+
+@dataclass
+class Mapping(SequenceGadget):
+    """Fit maps, their standard deviations and a mask to finished images. After `Pgds`, `auto` is what that used."""
+
+    takes = ismrmrd.Image
+    motion: Literal["auto", "on", "off"] = setting(
+        "auto", "Register the contrasts first; `auto` does so where motion explains much of the misfit."
+    )
+    mask_level: float = setting(0.05, "Pixels fainter in every contrast than this share of bright tissue stay 0.", 0, 1)
+    series: int = setting(11, "The first of eight values of `image_series_index`.", 0, 65528)
+    pixel_type: Literal["float32", "uint16"] = setting(
+        "float32", "`uint16` gives the 12-bit integers that scanners show."
+    )
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        waiting: dict[tuple[int, ...], list[ismrmrd.Image]] = defaultdict(list)
+        self._counts: dict[str, int] = defaultdict(int)
+        for message in messages:
+            if not _is_contrast(message):
+                yield message
+                continue
+            if self.pixel_type == "uint16":
+                head = message.getHead()
+                head.image_type = ismrmrd.IMTYPE_MAGNITUDE
+                yield ismrmrd.Image(head, meta=message.meta, data=typed(np.abs(message.data), "uint16"))
+            else:
+                yield message
+            key = message.image_series_index, message.slice, message.repetition, message.phase, message.average
+            waiting[key].append(message)
+            if len(waiting) > MOST_WAITING or len(waiting[key]) > MOST_WAITING:
+                raise ValueError(f"more than {MOST_WAITING} images or slices wait to be mapped")
+            # Only `Pgds` says how many contrasts there are. Other images wait for the end of the scan.
+            if (earlier := Protocol.from_meta(waiting[key][0].meta)) and len(
+                waiting[key]
+            ) == earlier.timing.n_contrasts:
+                yield from self._map(waiting.pop(key))
+        for images in waiting.values():
+            yield from self._map(images)
+
+    def _map(self, images: list[ismrmrd.Image]) -> Iterator[ismrmrd.Image]:
+        images.sort(key=lambda image: (image.set, image.contrast))
+        if len({(image.set, image.contrast) for image in images}) < len(images):
+            raise ValueError("two images of one slice have the same `contrast` and `set`, so their times are unknown")
+        if len({image.data.shape for image in images}) > 1:
+            raise ValueError("the contrasts of one slice differ in size")
+        stamps = [
+            1000 * seconds_between(images[0].acquisition_time_stamp, each.acquisition_time_stamp) for each in images
+        ]
+        measured = {"centres_ms": tuple(stamps)} if len(set(stamps)) == len(stamps) else {}
+        model = self.protocol(images, measured, [image.meta for image in images]).model
+        pixels, first = np.array([unscaled(image) for image in images]), images[0]
+        if not np.isfinite(pixels).all():
+            raise ValueError("an image holds values that are not finite")
+        level = float(first.meta.get("KOSTAL_Level", 0)) or float(np.percentile(pixels.max(0), 98))
+        # Through a volume, motion is not confined to the plane.
+        flat = pixels.shape[1] == 1 and (self.motion == "on" or int(first.meta.get("KOSTAL_Partitions", 1)) == 1)
+        motion = (
+            breathing_motion(model, pixels[:, 0], self.motion == "on")
+            if flat and self.motion != "off" and not self.scan.trial
+            else None
+        )
+        if motion is not None:
+            pixels = warped(pixels[:, 0], motion)[:, None]
+            for image, moved in zip(images, pixels, strict=True):
+                meta = {key: value for key, value in image.meta.items() if not key.startswith("KOSTAL_Timing")}
+                gain = float(np.ravel(meta.get("GADGETRON_ScaleRatio", 1))[0]) or 1
+                meta |= {"GADGETRON_DataRole": ["Image", "MOCO"], "GADGETRON_SeqDescription": "MOCO"}
+                yield self._image(image.getHead(), _MOCO_SERIES, "MOCO", moved * gain, meta)
+        mask = pixels.max(0) > self.mask_level * level
+        inside = pixels[:, mask].T / (level or 1)
+        fits = [fit(model, inside[start : start + BLOCK]) for start in range(0, len(inside), BLOCK)]
+        named = {"KOSTAL_SignalModel": model.name, "KOSTAL_MotionCorrected": int(motion is not None)}
+        for name in model.mapped:
+            for role in name, f"{name}SD":
+                values = np.zeros(mask.shape)
+                values[mask] = np.concatenate([[], *((f.values if role == name else f.deviations)[name] for f in fits)])
+                yield self._map_image(first, role, values, named)
+        head = _map_head(first)
+        meta = display_meta(head, "MASK", self._counts["MASK"] + 1, 1, (0.5, 1)) | {"GADGETRON_SeqDescription": "MASK"}
+        yield self._image(head, _MASK_SERIES, "MASK", mask, meta)
+
+    def _map_image(self, first: ismrmrd.Image, role: str, values: Array, named: dict[str, Any]) -> ismrmrd.Image:
+        scale, centre, width, table = _DISPLAY[role]
+        if role == "T1" and values.any() and np.median(values[values > 0]) < 650:
+            centre, width = _AFTER_CONTRAST_MS
+        tesla = self.scan.header.number("acquisitionSystemInformation/systemFieldStrength_T", 1.5)
+        head = _map_head(first)
+        meta = display_meta(head, role, self._counts[role] + 1, scale, (centre * scale, width * scale)) | named
+        meta |= {
+            "GADGETRON_ColorMap": table.format("1_5T" if tesla < 2 else "3T"),
+            "GADGETRON_SeqDescription": role,
+            "GADGETRON_ImageComment": [role, f"x{scale}", f"{1 / scale:g}ms", named["KOSTAL_SignalModel"]],
+            "RescaleSlope": f"{1 / scale:g}",
+            "RescaleIntercept": 0,
+        }
+        offset = 2 * MAP_ROLES.index(role.removesuffix("SD")) + role.endswith("SD")
+        return self._image(head, offset, role, values * scale, meta)
+
+    def _image(
+        self, head: ismrmrd.ImageHeader, offset: int, role: str, pixels: Array, meta: dict[str, Any]
+    ) -> ismrmrd.Image:
+        self._counts[role] += 1
+        head.image_series_index, head.image_index = self.series + offset, (self._counts[role] - 1) % 65535 + 1
+        head.image_type = ismrmrd.IMTYPE_MAGNITUDE
+        return ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=typed(pixels[None], self.pixel_type))
+
+
+def _map_head(first: ismrmrd.Image) -> ismrmrd.ImageHeader:
+    head = first.getHead()
+    head.contrast = head.set = 0
+    return head

@@ -1,0 +1,201 @@
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import ismrmrd
+import numpy as np
+
+from ..models.prior import Prior
+from ..models.runtime import Device, load_model
+from ..models.sampler import RECIPES, sample
+from ..mri.arrays import Array
+from ..mri.planes import prepare_plane
+from ..mri.relaxation import SignalModel
+from .cartesian_grid import Grid, Line
+from .display import TISSUE_LEVEL, display_meta
+from .messages import Message, Notice, is_calibration, is_imaging
+from .properties import setting
+from .sequence import MOST_CONTRASTS, Protocol, SequenceGadget
+from .shot_timing import measured_timing
+
+MOST_BYTES = 32 << 30
+Key = tuple[int, int, int]  # slice, repetition, phase
+
+
+@dataclass
+class _Slab:
+    """The readouts of one slice, or of one 3-D volume."""
+
+    lines: list[Line] = field(default_factory=list)
+    finished: set[tuple[int, int]] = field(default_factory=set)  # the contrasts whose last line has come
+    n_reconstructed: int = 0
+
+
+def _contrast(line: Line) -> tuple[int, int]:
+    return line.head.idx.set, line.head.idx.contrast
+
+
+@dataclass
+class Pgds(SequenceGadget):
+    """Reconstruct each contrast of an undersampled Cartesian scan, with a diffusion prior and a dictionary."""
+
+    recipe: Literal["default", "paper", "dds"] = setting(
+        "default", "`paper` is the paper's sampler, and `dds` its baseline without the dictionary."
+    )
+    steps: int | None = setting(None, "Reverse diffusion steps; `auto` is the recipe's.", 2, 1000)
+    cg_iterations: int | None = setting(None, "Conjugate-gradient iterations in each step.", 1, 100)
+    match_every: int | None = setting(None, "Steps from one dictionary match to the next; 0 is never.", 0, 1000)
+    seed: int = setting(0, "Of the noise that `paper` and `dds` add.", 0, 2**32)
+    n_coils: int = setting(10, "Virtual coils, chosen by SVD for each plane.", 1, 256)
+    model: str = setting("pgds_prior", "An installed prior's name or, on the command line, an .onnx file.")
+    device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
+    output: Literal["magnitude", "complex"] = setting(
+        "magnitude", "Complex images lack the contrasts' common smooth phase."
+    )
+    series: int = setting(1, "The images' `image_series_index`.", 0, 65535)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        network = load_model(self.model, "pgds_prior", self.device)
+        self._prior, self.provider = Prior(network), network.provider
+        changes = {name: getattr(self, name) for name in ("steps", "cg_iterations", "match_every")}
+        self._recipe = replace(RECIPES[self.recipe], **{k: v for k, v in changes.items() if v is not None})
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        self._gain, self._count, n_bytes, grid, current = 0.0, 0, 0, None, None
+        slabs: dict[Key, _Slab] = defaultdict(_Slab)
+        calibration: dict[int, list[Line]] = defaultdict(list)
+        limits = (
+            self.scan.header.number(f"encoding/encodingLimits/{n}/maximum", 0) for n in ("set", "contrast", "average")
+        )
+        last_set, last_contrast, last_average = limits
+        n_contrasts = (last_set + 1) * (last_contrast + 1)
+        for message in messages:
+            if not (is_imaging(message) or is_calibration(message)):
+                yield message
+                continue
+            grid = grid or Grid(self.scan.header)
+            line, counters = grid.line(message), message.idx
+            if (n_bytes := n_bytes + line.profile.nbytes) > MOST_BYTES:
+                raise ValueError(f"the scan has more than {MOST_BYTES >> 30} GB of readouts")
+            if is_calibration(message):
+                calibration[counters.slice].append(line)
+                continue
+            key = counters.slice, counters.repetition, counters.phase
+            # A slice whose flags say that it is whole need not wait for the other breath-holds.
+            if (
+                current is not None
+                and key != current
+                and not slabs[current].n_reconstructed
+                and 1 < n_contrasts == len(slabs[current].finished)
+            ):
+                yield from self._reconstruct(grid, slabs[current], calibration[current[0]])
+            current = key
+            slabs[key].lines.append(line)
+            if message.is_flag_set(ismrmrd.ACQ_LAST_IN_SLICE) and counters.average >= last_average:
+                slabs[key].finished.add(_contrast(line))
+        for key, slab in sorted(slabs.items()):
+            if 0 < slab.n_reconstructed < len(slab.lines):
+                yield Notice(
+                    f"slice {key[0]} went on after its last-in-slice flags; its later images are the whole ones"
+                )
+            if grid and slab.n_reconstructed < len(slab.lines):
+                yield from self._reconstruct(grid, slab, calibration[key[0]])
+
+    def _reconstruct(self, grid: Grid, slab: _Slab, calibration: list[Line]) -> Iterator[ismrmrd.Image]:
+        lines, slab.n_reconstructed = slab.lines, len(slab.lines)
+        if len({len(line.profile) for line in lines}) > 1:
+            raise ValueError("the number of channels changes within a slice")
+        numbers = {contrast: number for number, contrast in enumerate(sorted(set(map(_contrast, lines))))}
+        contrasts: list[list[Line]] = [[] for _ in numbers]
+        for line in lines:
+            contrasts[numbers[_contrast(line)]].append(line)
+
+        def off_centre(line: Line) -> float:
+            counters = line.head.idx
+            return np.hypot(
+                counters.kspace_encode_step_1 - grid.y.centre, counters.kspace_encode_step_2 - grid.z.centre
+            )
+
+        heads = [min(own, key=off_centre).head for own in contrasts]
+        measured = len(heads) <= MOST_CONTRASTS and measured_timing(
+            [line.head for line in lines], [numbers[_contrast(line)] for line in lines], list(map(off_centre, lines))
+        )
+        protocol = self.protocol(heads, measured or {})
+        calibration = [line for line in calibration if len(line.profile) == len(lines[0].profile)]
+        volume = grid.images(self._planes(grid, contrasts, calibration, protocol.model))
+        yield from self._images(volume, heads, protocol)
+
+    def _planes(
+        self, grid: Grid, contrasts: list[list[Line]], calibration: list[Line], model: SignalModel
+    ) -> Iterator[Array]:
+        references = None
+        if calibration:
+            # Embedded calibration flags only the lines that the image lacks, and shares its counters and contrast.
+            if _fills_gaps(calibration, contrasts):
+                contrasts = [own + [line for line in calibration if _same_image(line, own[0])] for own in contrasts]
+            else:
+                first = [line for line in calibration if _contrast(line) == _contrast(calibration[0])]
+                references = grid.planes([first], recentre=True)
+        for kspace, counts in grid.planes(contrasts):
+            plane = prepare_plane(kspace, counts, self.n_coils, references and next(references))
+            if self.scan.trial:
+                yield np.ones(counts.shape, np.float32)
+                continue
+            images = sample(plane, self._prior, model, self._recipe, self.seed)
+            yield np.abs(images) if self.output == "magnitude" else images
+
+    def _images(
+        self, volume: Array, heads: list[ismrmrd.AcquisitionHeader], protocol: Protocol
+    ) -> Iterator[ismrmrd.Image]:
+        if not np.isfinite(volume).all():
+            raise ValueError("the reconstruction gave values that are not finite")
+        level, (width_mm, height_mm, depth_mm) = (
+            float(np.percentile(np.abs(volume).max(0), 98)),
+            self.scan.header.fov_mm,
+        )
+        # Slices share one gain, so that their brightness can be compared, unless one is far out of range.
+        if not 0.25 < self._gain * level / TISSUE_LEVEL < 2.5:
+            self._gain = TISSUE_LEVEL / level if level else 1
+        n_partitions, window = volume.shape[1], 1.2 * level * self._gain or 1
+        for partition in range(n_partitions):
+            for contrast, source in enumerate(heads):
+                self._count += 1
+                head = ismrmrd.ImageHeader.from_acquisition(source)
+                shift_mm = (partition - n_partitions // 2) * depth_mm / n_partitions
+                head.position[:] = np.array(head.position) + shift_mm * np.array(head.slice_dir)
+                head.version, head.field_of_view = 1, (width_mm, height_mm, depth_mm / n_partitions)
+                head.slice, head.contrast, head.set, head.average = (
+                    head.slice * n_partitions + partition,
+                    contrast,
+                    0,
+                    0,
+                )
+                head.image_series_index, head.image_index = self.series, (self._count - 1) % 65535 + 1
+                head.image_type = ismrmrd.IMTYPE_COMPLEX if self.output == "complex" else ismrmrd.IMTYPE_MAGNITUDE
+                meta = display_meta(head, "Image", self._count, self._gain, (window / 2, window))
+                meta |= protocol.time_meta(contrast) | ({} if contrast else protocol.to_meta())
+                meta |= {
+                    "KOSTAL_Provider": self.provider,
+                    "KOSTAL_Level": f"{level:.9g}",
+                    "KOSTAL_Partitions": n_partitions,
+                }
+                pixels = volume[None, contrast, partition, None] * np.float32(self._gain)
+                yield ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels)
+
+
+def _same_image(line: Line, other: Line) -> bool:
+    ours, theirs = ((*_contrast(each), each.head.idx.repetition, each.head.idx.phase) for each in (line, other))
+    return ours == theirs
+
+
+def _fills_gaps(calibration: list[Line], contrasts: list[list[Line]]) -> bool:
+    """Whether calibration lines lie between the lines of their image, rather than form a block of their own."""
+
+    def places(lines: Iterable[Line]) -> set[tuple[int, int]]:
+        own = (line.head.idx for line in lines if _same_image(line, calibration[0]))
+        return {(counters.kspace_encode_step_2, counters.kspace_encode_step_1) for counters in own}
+
+    block = places(calibration)
+    return len(block) < np.prod(np.ptp(list(block), axis=0) + 1) and not any(block & places(own) for own in contrasts)

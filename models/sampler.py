@@ -1,0 +1,137 @@
+"""PGDS (Su et al., 2026): reverse diffusion, held to the data by conjugate gradients and to a dictionary by matching.
+
+Each step takes Tweedie's estimate, moves it toward the data, replaces magnitudes by their best atom, and adds back
+noise for the next level. docs/architecture.md explains where the default recipe departs from the paper's.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..mri.arrays import Array, root_sum_of_squares
+from ..mri.cartesian import CartesianData, conjugate_gradients
+from ..mri.planes import Plane
+from ..mri.relaxation import SignalModel
+from ..mri.sensitivities import refined_maps
+from .prior import LEVEL, SIGMA_MAX, SIGMA_MIN, Prior
+
+REFINE_BELOW_SIGMA = 2.0
+REFINE_EVERY = 3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    cg_iterations: int
+    match_every: int  # steps; 0 is never
+    eta: float  # the share of fresh noise in a reverse step
+    first_sigma: float
+    together: bool  # the prior sees principal components of all contrasts, not each contrast by itself
+    weighed: bool  # the data and the dictionary count by the measured noise, not absolutely
+    last: float = 1.3  # weighed: the last sigma, in the data's noise
+    curve: float = 1.7  # above 1, more steps fall on low sigma
+    overshoot: float = 1.4
+    misfit: float = 10.0  # how far real signals lie from their atom, in the data's noise
+    lam: float = 1
+    avg: int = 3
+    before: bool = True
+
+
+PAPER = Recipe(50, 5, 3, 0.5, SIGMA_MAX, together=False, weighed=False, curve=1, overshoot=1, avg=1)
+RECIPES = {
+    "default": Recipe(18, 6, 2, 0, 1.5, together=True, weighed=True),
+    "paper": PAPER,
+    "dds": replace(PAPER, match_every=0),
+}
+
+
+def _mixed(matrix: Array, images: Array) -> Array:
+    """A real `matrix` applied across the contrasts."""
+    flat = np.ascontiguousarray(images).reshape(len(images), -1).view(np.float32)
+    return (matrix @ flat).view(np.complex64).reshape(len(matrix), *images.shape[1:])
+
+
+def _denoised_together(prior: Prior, noisy: Array, estimate: Array, sigma: float, view: int) -> Array:
+    """In the principal components of `estimate`. The strongest goes with every group of the others, as their guide."""
+    flat = np.ascontiguousarray(estimate).reshape(len(estimate), -1).view(np.float32)
+    basis = np.linalg.eigh(flat @ flat.T)[1].T[::-1]
+    basis = basis * np.copysign(1, basis @ estimate.real.sum((1, 2)))[:, None]
+    components, n_others = _mixed(basis, noisy), prior.n_images - 1
+    if n_others:
+        groups = [[0, *range(len(basis))[start : start + n_others]] for start in range(1, len(basis), n_others)]
+    else:
+        groups = [[number] for number in range(len(basis))]
+    for group, clean in reversed(list(zip(groups, prior([components[g] for g in groups], sigma, view), strict=True))):
+        components[group] = clean
+    return _mixed(basis.T, components)
+
+
+def projected(model: SignalModel, images: Array, share: float = 1) -> Array:
+    """`images` moved by `share` toward each pixel's best atom, at its least-squares amplitude. Phases stay."""
+    magnitudes = np.abs(images).reshape(len(images), -1).T
+    lengths = np.linalg.norm(magnitudes, axis=1)
+    chosen = np.flatnonzero(lengths > 0.01 * lengths.max())  # the rest is air
+    own = magnitudes[chosen]
+    atoms = np.abs(model.atoms[model.matcher(own)])
+    gains = np.ones_like(magnitudes)
+    gains[chosen] += share * (atoms * np.einsum("nc,nc->n", atoms, own)[:, None] / (own + 1e-12) - 1)
+    return images * gains.T.reshape(images.shape)
+
+
+def _toward_data(data: CartesianData, maps: Array, start: Array, damping: float, n_iterations: int) -> Array:
+    """Toward the least |A x - y|^2 + damping |x - start|^2."""
+    normal, weight = data.normal(maps), np.float32(damping)
+    residual = data.adjoint(maps) - normal(start)
+    return start + conjugate_gradients(lambda images: normal(images) + weight * images, residual, n_iterations)
+
+
+def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed: int) -> Array:
+    """Complex images (contrasts, y, x)."""
+    kspace, counts, maps, noise = plane.kspace, plane.counts, plane.maps, plane.noise
+    magnitudes = np.abs(CartesianData(kspace, (counts > 0).astype(np.float32)).adjoint(maps))
+    level = np.percentile(root_sum_of_squares(magnitudes) if recipe.together else magnitudes.max(0), 99)
+    scale = np.float32(LEVEL / max(level, 20 * noise, 1e-30))
+    data, rng = CartesianData(kspace * scale, counts), np.random.default_rng(seed)
+    # With several averages the images are cleaner than a sample.
+    noise = max(noise * scale, SIGMA_MIN / recipe.last)
+    floor = (
+        max(SIGMA_MIN, recipe.last * noise / np.sqrt(np.median(counts[counts > 0]))) if recipe.weighed else SIGMA_MIN
+    )
+    sigmas = floor * max(1, recipe.first_sigma / floor) ** np.linspace(1, 0, recipe.steps) ** recipe.curve
+    if recipe.weighed and counts.all():
+        sigmas = sigmas[-5:]  # nothing is aliased
+
+    def fresh_noise(sigma: float) -> Array:
+        return np.float32(sigma) * rng.standard_normal((*magnitudes.shape, 2), np.float32).view(np.complex64)[..., 0]
+
+    noisy = clean = _toward_data(data, maps, np.zeros(magnitudes.shape, np.complex64), 0.01, recipe.cg_iterations)
+    if not recipe.weighed:
+        noisy = noisy + fresh_noise(sigmas[0])
+    last: list[Array] = []
+    for step, (sigma, following) in enumerate(zip(sigmas, [*sigmas[1:], 0], strict=True)):
+        if recipe.together:
+            clean = _denoised_together(prior, noisy, clean, sigma, step)
+        else:
+            clean = np.concatenate(prior(list(noisy[:, None]), sigma, step))
+        matching = recipe.match_every and step % recipe.match_every == 0
+        share = sigma**2 / (sigma**2 + (recipe.misfit * noise) ** 2) if recipe.weighed else 1
+        if matching and recipe.before:
+            clean = projected(model, clean, share)
+        last = [*last, clean][-recipe.avg :]
+        if not following:
+            break
+        removed = (noisy - clean) * np.float32(following / sigma * np.sqrt(1 - recipe.eta**2))
+        if sigma < REFINE_BELOW_SIGMA and step % REFINE_EVERY == 0 and step < len(sigmas) - recipe.avg:
+            maps, turn = refined_maps(data, maps, clean)
+            clean, removed = clean * turn, removed * turn
+        if recipe.weighed:
+            moved = _toward_data(
+                data, maps, clean - removed, recipe.lam * (noise / following) ** 2, recipe.cg_iterations
+            )
+            moved = clean + np.float32(recipe.overshoot) * (moved - clean)
+        else:
+            moved = _toward_data(data, maps, clean, 0, recipe.cg_iterations)
+        if matching and not recipe.before:
+            moved = projected(model, moved, share)
+        noisy = moved + removed + (fresh_noise(recipe.eta * following) if recipe.eta else 0)
+    return np.mean(last, 0) / scale

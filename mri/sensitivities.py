@@ -1,0 +1,101 @@
+"""Coil maps for Cartesian scans: a first estimate from the centre of k-space, refined against all contrasts.
+
+Maps have unit length in every pixel, and take up the images' smooth phase, so that the images are nearly real.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from .arrays import Array, Shape, positions, root_sum_of_squares, to_images
+from .cartesian import CartesianData
+
+N_COSINES = 20  # a side
+STIFFNESS = 1e-4
+CENTRE = 12  # the radius of the part of k-space that gives the first estimate, in samples
+LEAST_COVERED = 0.7
+
+
+class _SmoothFit:
+    """Weighted least squares on low cosines, which unlike Fourier terms need not wrap around."""
+
+    def __init__(self, shape: Shape, n_cosines: int) -> None:
+        self._cosines = [
+            np.cos(np.pi * np.outer(np.arange(size) + 0.5, np.arange(min(n_cosines, size))) / size) for size in shape
+        ]
+        rows, columns = (np.arange(cosines.shape[1]) for cosines in self._cosines)
+        self._roughness = (np.hypot(rows[:, None], columns).ravel() / 6) ** 4 + 1e-6
+
+    def __call__(self, weighted: Array, weights: Array) -> Array:
+        """The smooth fields (n, y, x) nearest to `weighted / weights`."""
+        rows, columns = self._cosines
+        (_, n_rows), (_, n_columns) = rows.shape, columns.shape
+        row_pairs, column_pairs = ((c[:, :, None] * c[:, None]).reshape(len(c), -1) for c in self._cosines)
+        gram = (row_pairs.T @ weights @ column_pairs).reshape(n_rows, n_rows, n_columns, n_columns)
+        gram = gram.swapaxes(1, 2).reshape(n_rows * n_columns, -1)
+        gram += np.diag(STIFFNESS * gram[0, 0] * self._roughness + 1e-30)
+        parts = np.concatenate([weighted.real, weighted.imag])
+        right = (rows.T @ parts @ columns).reshape(len(parts), -1)
+        solved = linalg.cho_solve(linalg.cho_factor(gram), right.T).T.reshape(-1, n_rows, n_columns)
+        real, imaginary = np.split(rows @ solved @ columns.T, 2)
+        return (real + 1j * imaginary).astype(np.complex64)
+
+
+def _unit(maps: Array) -> Array:
+    return maps / (root_sum_of_squares(maps) + 1e-20)
+
+
+def _common_kspace(kspace: Array, counts: Array) -> Array:
+    """One k-space (coils, ...) that, times a number for each contrast, best explains all their samples."""
+    energies = np.square(np.abs(kspace)).sum(tuple(range(1, kspace.ndim)))
+    gains, kspace = np.eye(len(kspace))[energies.argmax()], kspace.reshape(*kspace.shape[:2], -1)
+    counts = counts.reshape(len(counts), -1)
+    for _ in range(6):
+        cover = np.abs(gains) ** 2 @ counts
+        common = np.einsum("c,cjk,ck->jk", gains.conj(), kspace, counts) / (cover + 1e-3 * cover.max() + 1e-30)
+        power = counts @ np.square(np.abs(common)).sum(0)
+        gains = np.einsum("jk,cjk,ck->c", common.conj(), kspace, counts) / (power + 1e-6 * power.max() + 1e-30)
+    return common
+
+
+def centre_window(shape: Shape) -> Array:
+    """A taper (ky, kx) over the part of k-space that gives the first maps."""
+    radius = np.hypot(positions(shape[0])[:, None], positions(shape[1])) / (CENTRE + 0.5)
+    return (np.cos(np.pi / 2 * radius) ** 2 * (radius < 1)).astype(np.float32)
+
+
+def first_maps(kspace: Array, counts: Array) -> Array:
+    """From `kspace` (contrasts, coils, ky, kx): the brightest contrast that has the centre, or else all together."""
+    window = centre_window(kspace.shape[2:])
+    inside = window > 0
+    centre, measured = kspace[..., inside], counts[:, inside] > 0
+    covered = measured @ window[inside] / window.sum()
+    if measured.any(0) @ window[inside] < LEAST_COVERED * window.sum():
+        raise ValueError(
+            "the contrasts together leave too much of the centre of k-space unmeasured to estimate coil maps; "
+            "acquire calibration lines, or other lines in each contrast"
+        )
+    whole = covered >= min(0.97, max(covered.max(), 0.9))
+    if whole.any():
+        whole &= (energies := whole * np.square(np.abs(centre)).sum((1, 2))) == energies.max()
+    common = np.zeros(kspace.shape[1:], np.complex64)
+    common[:, inside] = _common_kspace(*(part[whole] if whole.any() else part for part in (centre, measured)))
+    blurred = to_images(common * window)
+    magnitude = root_sum_of_squares(blurred)
+    weighted, signs = blurred * magnitude, np.ones_like(magnitude)
+    # After an inversion some tissue is negative. That is the image's sign, not the coils'.
+    for n_cosines in 4, 6, N_COSINES:
+        maps = _SmoothFit(window.shape, n_cosines)(weighted * signs, magnitude**2)
+        signs = np.sign((maps.conj() * blurred).real.sum(0))
+    return _unit(maps)
+
+
+def refined_maps(data: CartesianData, maps: Array, images: Array) -> tuple[Array, Array]:
+    """Better maps, and the factor (y, x) that carries images over to them.
+
+    The model fills the unmeasured samples, and smooth maps are fitted to the coil images that result.
+    """
+    power = np.square(np.abs(images)).sum(0)
+    turn = np.exp(0.5j * np.angle(np.square(images).sum(0)))
+    weighted = (data.map_gradient(maps, images) + maps * power) * turn
+    better = _unit(_SmoothFit(power.shape, N_COSINES)(weighted, power))
+    return better, np.exp(1j * np.angle((better.conj() * maps).sum(0)))

@@ -1,0 +1,73 @@
+"""How the diffusion prior sees its examples, and its loss: denoising score matching."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..models.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
+from ..mri.arrays import Array, to_planes
+from .cine import Cine
+from .contrasts import invented_contrasts
+from .recipes import PriorRecipe
+
+USED_SIGMA = 1.5  # the default sampler stays below this, so most examples do
+N_VALIDATION_BATCHES = 16
+Batch = tuple[Array, Array, Array]  # clean planes, noise that is zero in unused planes, and sigma
+
+
+def _example(cine: Cine, size: int, n_images: int, rng: np.random.Generator) -> Array:
+    """What the sampler shows the prior: one contrast, or principal components with the strongest first."""
+    images, elsewhere = invented_contrasts(cine.frames[rng.integers(len(cine.frames))], size, rng)
+    if n_images == 1 or rng.random() < 0.12:
+        return images[rng.integers(len(images))][None] * LEVEL * rng.uniform(0.5, 1.3)
+    curves = images.reshape(len(images), -1)
+    products = (curves @ curves.conj().T).real / curves.shape[1] + 0.03 * rng.random() * elsewhere @ elsewhere.T
+    components = np.tensordot(np.linalg.eigh(products)[1][:, ::-1].T.astype(np.float32), images, 1)
+    components *= np.sign(components[0].real.sum() or 1) * rng.choice([-1, 1], (len(images), 1, 1), p=[0.05, 0.95])
+    if len(images) > n_images and rng.random() < 0.12:
+        components = np.delete(components, range(1, n_images), 0)
+    level = max(np.percentile(np.abs(components[0]), 99), 0.3)
+    return components[:n_images] * LEVEL * rng.uniform(0.4, 1.3) / level
+
+
+class PriorTask(torch.utils.data.IterableDataset):
+    def __init__(self, recipe: PriorRecipe, cines: Sequence[Cine], seed: list[int], step: int) -> None:
+        self.recipe, self.cines, self.seed = recipe, cines, [*seed, step]
+
+    def __iter__(self) -> Iterator[Batch]:
+        info, recipe = torch.utils.data.get_worker_info(), self.recipe
+        rng, n_images = np.random.default_rng([*self.seed, info.id if info else 0]), recipe.network.n_images
+        # A large collection of one anatomy must not crowd out the small ones.
+        counts = Counter(cine.collection for cine in self.cines)
+        chances = np.array([counts[cine.collection] ** -0.7 for cine in self.cines])
+        while True:
+            clean = np.zeros((recipe.batch, 2 * n_images, recipe.size, recipe.size), np.float32)
+            noise = np.zeros_like(clean)
+            for number, index in enumerate(rng.choice(len(chances), recipe.batch, p=chances / chances.sum())):
+                planes = np.concatenate(to_planes(_example(self.cines[index], recipe.size, n_images, rng)))
+                clean[number, : len(planes)] = planes
+                noise[number, : len(planes)] = rng.standard_normal(planes.shape, np.float32)
+            highest = np.where(rng.random(recipe.batch) < recipe.whole_range_share, SIGMA_MAX, USED_SIGMA)
+            sigma = SIGMA_MIN * (highest / SIGMA_MIN) ** rng.random(recipe.batch)
+            yield clean, noise, sigma.astype(np.float32).reshape(-1, 1, 1, 1)
+
+    def loss(self, network: Any, batch: Batch, _step: int) -> Tensor:
+        """The squared error over what a good denoiser leaves at that sigma, so that all noise levels count alike."""
+        device = next(network.parameters()).device
+        clean, noise, sigma = (torch.from_numpy(part).to(device) for part in batch)
+        noisy = (clean + sigma * noise).contiguous(memory_format=torch.channels_last)
+        usual = 1 / ((1 + sigma / 0.04) ** 0.7 / sigma**2 + 1 / LEVEL)
+        used = noise.abs().amax((2, 3), keepdim=True) > 0
+        return 4 * ((network(noisy, sigma) - clean).square() * used / usual).mean()
+
+    def conclude(self, _descended: bool) -> None:
+        """Examples leave no state behind."""
+
+    def validate(self, network: Any, cines: Sequence[Cine], step: int) -> dict[str, float]:
+        batches = itertools.islice(PriorTask(self.recipe, cines, [0], 0), N_VALIDATION_BATCHES)
+        return {"validation_loss": float(np.mean([self.loss(network, batch, step).item() for batch in batches]))}

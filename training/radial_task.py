@@ -1,0 +1,68 @@
+"""Training a recurrent network on running scans, whose state is kept from step to step."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..evaluation.metrics import steady_scores
+from ..models.live_network import LiveSettings
+from .batches import Piece, Pieces
+from .cine import Cine
+from .examples import Library, plain_examples
+from .kostal_task import prepare_kostal, run_kostal
+from .live_task import prepare_live, run_live
+from .recipes import Recipe
+from .simulation import Protocol
+
+VALIDATION_FRAMES = 40
+
+
+class RadialTask(torch.utils.data.IterableDataset):
+    def __init__(self, recipe: Recipe, cines: list[Cine], seed: list[int], step: int) -> None:
+        self.recipe, self._live = recipe, isinstance(recipe.network, LiveSettings)
+        self._prepare: Callable[..., Any] = prepare_live if self._live else prepare_kostal
+        self._pieces = Pieces(Library(cines), recipe, self._prepare, seed, step)
+        self._states: dict[tuple[int, int], Any] = {}
+
+    def __iter__(self) -> Iterator[Piece]:
+        return iter(self._pieces)
+
+    def _runner(self, step: int) -> Callable[..., Any]:
+        refine = step >= self.recipe.kspace_only_share * self.recipe.steps
+        return run_live if self._live else partial(run_kostal, weights=self.recipe.loss_weights, refine=refine)
+
+    def loss(self, network: Any, piece: Piece, step: int) -> Tensor:
+        state: Any = None if piece.first else self._states.get(piece.slot)
+        losses = []
+        for number, batch in enumerate(piece.frames):
+            with torch.set_grad_enabled(number >= piece.n_unscored):
+                state, frame_losses, _, _ = self._runner(step)(network, batch, state)
+            losses.append(frame_losses.mean())
+        self._slot, self._states[piece.slot] = piece.slot, type(state)(*(part.detach() for part in state))
+        return torch.stack(losses[piece.n_unscored :]).mean()
+
+    def conclude(self, descended: bool) -> None:
+        """A state whose gradient was not finite is dropped."""
+        if not descended:
+            del self._states[self._slot]
+
+    def validate(self, network: Any, cines: Sequence[Cine], step: int) -> dict[str, float]:
+        """Mean scores on up to two held-out cines, at the largest size trained on."""
+        recipe = self.recipe
+        size = max(recipe.sizes + recipe.late_sizes)
+        protocol = Protocol(size, recipe.spokes or max(3, round(size / 25.6)))
+        cines = [cine for cine in cines if len(cine.frames) > 1] or cines
+        rows = []
+        for index in sorted({len(cines) // 3, 2 * len(cines) // 3}):
+            state, pairs = None, []
+            examples = self._prepare(plain_examples(cines[index], protocol, 8, recipe.rovir_share >= 0.5, index))
+            for example in itertools.islice(examples, VALIDATION_FRAMES):
+                state, _, image, truth = self._runner(step)(network, [example], state)
+                pairs.append(torch.cat([image, truth])[:, 0].cpu().numpy())
+            rows.append(steady_scores(*np.stack(pairs, 1)))
+        return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
