@@ -18,5 +18,5 @@ def run(options: Namespace) -> None:
         connect = host.strip("[]") or "127.0.0.1", int(port)
     else:
         print(f"{installation.check_python(options.python)} can run the gadgets; it must be first on the server's PATH")
-    for path in installation.install_pipelines(home, connect, options.set, options.force):
+    for path in installation.install_pipelines(home, connect, options.set, options.force, options.stock_lalm):
         print(path)

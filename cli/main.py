@@ -55,12 +55,18 @@ def _parser() -> argparse.ArgumentParser:
                 help="e.g. Trajectory.spokes_per_frame=13" if name != "train" else "e.g. steps=2000, network.cell=lstm",
             )
         if "input" in shared:
-            add("input", type=Path, help="raw data, as MRD .h5")
+            add("input", type=Path, nargs="+" if "cohort" in shared else None, help="raw data, as MRD .h5")
             add("-g", "--group", help="the scan's group, in a file with several")
+        if "cohort" in shared:
+            add("--noise", type=Path, metavar="FILE", help="a separate noise scan")
+            add("-j", "--jobs", type=_between(1, 256), help="files at a time (one for every four cores)")
+            add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, for files or for one 3-D volume's planes")
         if "force" in shared:
             add("--force", action="store_true", help="replace an existing output")
         if "scan" in shared:
-            add("--cine", help="a heartbeat of images to scan, instead of the phantom")
+            add(
+                "--cine", action="append", help="a heartbeat of images to scan (`phantom`); again for a change of plane"
+            )
             add("--frames", type=_between(1, 10_000 if name == "demo" else 1_000_000), default=75, help="(%(default)s)")
             add("--matrix", type=_between(32, 1024), help="(256; for mapping 128)")
             add("--acceleration", type=_between(1, 32, float), default=4, help="of a mapping scan (%(default)s)")
@@ -85,15 +91,32 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, help=".gif or .png (the first free one of kostal_demo.gif, kostal_demo_2.gif, ...)"
     )
 
-    add = command("recon", "Replay a raw file through a pipeline.", "input", "pipeline", "set", "force")
+    add = command("recon", "Replay raw files through a pipeline.", "input", "cohort", "pipeline", "set", "force")
     add(
         "-o",
         "--output",
         type=Path,
         required=True,
-        help=".h5, .gif, .png, .nii, .nii.gz, or .dcm for a folder of DICOM files",
+        help=".h5, .gif, .png, .nii, .nii.gz, or .dcm for a folder of DICOM files; {stem} is the input's name",
     )
-    add("--noise", type=Path, metavar="FILE", help="a separate noise scan")
+
+    add = command(
+        "compare", "Run methods on scans, and write a side-by-side report.", "input", "cohort", "set", "force"
+    )
+    add("-o", "--output", type=Path, required=True, help=".html; the numbers go beside it as .csv")
+    add(
+        "-c",
+        "--config",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="METHOD",
+        help="PIPELINE[+Gadget.property=value]",
+    )
+    add("--images", action="append", default=[], metavar="LABEL=FILE", help="another program's images, as MRD .h5")
+    add("--reference", type=Path, metavar="FILE", help="images to use instead of the truth or XD-GRASP")
+    add("--region", action="append", default=[], metavar="NAME=X,Y,R", help="a disc in pixels, or a line X0,Y0,X1,Y1")
+    add("--frames", type=_between(2, 3000), default=600, help="the most to compare of a radial slice (%(default)s)")
 
     add = command("serve", "Serve the Gadgetron client, a <connect> node or a scanner.", "pipeline", "set")
     add("-p", "--port", type=_between(0, 65535), default=9002, help="(%(default)s)")
@@ -118,6 +141,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="HOST:PORT",
         help="reach a running `kostal serve`, instead of starting Python for each scan",
     )
+    add("--stock-lalm", action="store_true", help="also compare_stock_lalm.xml, for a Gadgetron with CUDA")
     add("--python", help="the Python that the server starts (the first on PATH)")
 
     command("info", "Say what a raw file holds, and which pipelines can take it.", "input")

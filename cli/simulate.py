@@ -1,6 +1,9 @@
 import contextlib
 from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
 
+import ismrmrd
 import numpy as np
 from tqdm import tqdm
 
@@ -9,9 +12,10 @@ from ..mri.arrays import Array
 from ..mri.trajectory import GOLDEN_ANGLE_DEG
 from ..streams.mrd_file import RawWriter
 from ..streams.outputs import new_output
+from ..streams.truth import MOST_FRAMES, Truth
 from ..training.mapping_scan import MappingScan
 from ..training.raw_scan import N_NOISE_READOUTS, RawScan
-from ..training.simulation import Protocol
+from ..training.simulation import Protocol, SimulatedFrame
 from ..training.sources import load_cines
 
 
@@ -20,8 +24,8 @@ def scan_of(options: Namespace) -> RawScan:
     protocol = Protocol(
         options.matrix or 256, options.spokes, angle, snr=options.snr, frame_duration=options.spokes / 10
     )
-    cine = load_cines([options.cine])[0] if options.cine else None
-    return RawScan(protocol, options.frames, options.coils, options.seed, cine)
+    cines = [load_cines([source])[0] for source in options.cine or ()]
+    return RawScan(protocol, options.frames, options.coils, options.seed, cines[0] if cines else None, cines[1:])
 
 
 def is_mapping(options: Namespace) -> bool:
@@ -37,6 +41,36 @@ def mapping_scan_of(options: Namespace) -> MappingScan:
     )  # fmt: skip
 
 
+def _write(path: Path, xml: str, readouts: Iterable[ismrmrd.Acquisition], total: int | None = None) -> None:
+    with contextlib.closing(RawWriter(path, xml.encode())) as writer:
+        for readout in tqdm(readouts, total=total, unit=" readouts", disable=None, leave=False):
+            writer.add(readout)
+
+
+def _mapping(options: Namespace, path: Path, truth: list[Array] | None) -> tuple[dict[str, Array], str]:
+    scan = mapping_scan_of(options)
+    _write(path, scan.xml, scan.readouts())
+    if truth is not None:
+        truth += scan.maps.values()
+    arrays = {"Image": scan.images} | {name: values[None] for name, values in scan.maps.items()}
+    return arrays, f"{len(scan.images)} contrasts at R = {options.acceleration:g}, for {' and '.join(scan.maps)}"
+
+
+def _radial(options: Namespace, path: Path, truth: list[Array] | None) -> tuple[dict[str, Array], str]:
+    scan, objects, planes, maps = scan_of(options), list[Array](), list[int](), dict[int, Array]()
+
+    def keep(plane: int, frame: SimulatedFrame) -> None:
+        if len(objects) < MOST_FRAMES:
+            objects.append(frame.image.astype(np.complex64))
+            planes.append(plane)
+            maps[plane] = frame.maps
+
+    n_frames = options.frames * len(options.cine or [None])
+    _write(path, scan.xml, scan.readouts(truth, keep), N_NOISE_READOUTS + n_frames * options.spokes)
+    arrays = {"objects": objects, "planes": planes, "maps": list(maps.values()), "spokes": options.spokes}
+    return {name: np.array(each) for name, each in arrays.items()}, f"{n_frames} frames of {options.spokes} spokes"
+
+
 def run(options: Namespace) -> None:
     if options.output.suffix.lower() not in (".h5", ".mrd") or (options.truth and options.truth.suffix != ".npy"):
         raise ValueError("the scan's name must end in .h5 or .mrd, and the truth's in .npy")
@@ -44,25 +78,8 @@ def run(options: Namespace) -> None:
     with contextlib.ExitStack() as outputs:
         scratch = outputs.enter_context(new_output(options.output, options.force))
         truth_scratch = options.truth and outputs.enter_context(new_output(options.truth, options.force))
-        if is_mapping(options):
-            maps = mapping_scan_of(options)
-            xml, readouts, total, truth = (
-                maps.xml,
-                maps.readouts(),
-                None,
-                truth if truth is None else [*maps.maps.values()],
-            )
-            summary = f"{len(maps.images)} contrasts at R = {options.acceleration:g}, for {' and '.join(maps.maps)}"
-        else:
-            scan, total = scan_of(options), N_NOISE_READOUTS + options.frames * options.spokes
-            xml, readouts, summary = (
-                scan.xml,
-                scan.readouts(truth),
-                f"{options.frames} frames of {options.spokes} spokes",
-            )
-        with contextlib.closing(RawWriter(scratch, xml.encode())) as writer:
-            for readout in tqdm(readouts, total=total, unit=" readouts", disable=None, leave=False):
-                writer.add(readout)
+        arrays, summary = (_mapping if is_mapping(options) else _radial)(options, scratch, truth)
+        Truth(Path(options.config).stem, arrays).save(scratch)
         if truth:
             np.save(truth_scratch, np.array(truth))
     print(f"{options.output}: {summary}")

@@ -9,7 +9,10 @@ WARM_UP_FRAMES = 20
 
 
 def steady_scores(images: Array, truth: Array) -> dict[str, float]:
-    """Mean SSIM (11 x 11) and MSE of the central half of each side after the warm-up, with the truth's peak as 1 and one fitted gain."""
+    """Mean SSIM (11 x 11) and MSE of the central half of each side, after the warm-up.
+
+    The truth's peak is 1, and one gain is fitted.
+    """
     heart = truth.shape[1] // 2, truth.shape[2] // 2
     steady = slice(min(WARM_UP_FRAMES, len(truth) // 2), None)
     images, truth = crop(images[steady], heart).astype(np.float64), crop(truth[steady], heart) / truth.max()

@@ -3,10 +3,13 @@
 import copy
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import ismrmrd
 
+from .branch import Branch
 from .gadget import Gadget, Scan
 from .messages import CoilImages, Frame, Message, Notice, series_of
 from .sampling import to_recon_pixels
@@ -27,6 +30,9 @@ def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]
 def run_gadgets(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """As `run_chain`, but frames and coil images come out as they are."""
     gadgets = list(gadgets)
+    if starts := [number for number, gadget in enumerate(gadgets) if isinstance(gadget, Branch)]:
+        trunk = run_gadgets(gadgets[: starts[0]], scan, messages)
+        return _side_by_side([gadgets[a:b] for a, b in itertools.pairwise([*starts, len(gadgets)])], scan, trunk)
     first = next((gadget for gadget in gadgets if gadget.takes or isinstance(gadget, Trajectory)), None)
     if first is not None and first.takes is Frame:
         gadgets.insert([gadget is first for gadget in gadgets].index(True), Trajectory())
@@ -44,17 +50,17 @@ def _joined(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) 
     return iter(messages)
 
 
-class _Branch:
+class _Fed:
     """Gadgets that are handed one message at a time.
 
     Gadgets pull their input, so each message is followed by a marker. They pass it on like anything unknown, and
     when it comes out they have done all that the message allows.
     """
 
-    def __init__(self, gadgets: Sequence[Gadget], scan: Scan) -> None:
+    def __init__(self, run: Callable[[Iterable[Message]], Iterator[Message]]) -> None:
         self._waiting: deque[Message] = deque()
         self._ended = False
-        self._output = _joined(gadgets, scan, self._input())
+        self._output = run(self._input())
 
     def _input(self) -> Iterator[Message]:
         while self._waiting or not self._ended:
@@ -74,15 +80,16 @@ class _Branch:
 
 def _each_series(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """One instance of the gadgets for each slice, set and contrast. What belongs to none goes through the first."""
-    first = _Branch(gadgets, scan)
-    branches: dict[tuple[int, int, int], _Branch] = {}
+    run = partial(_joined, gadgets, scan)
+    first = _Fed(run)
+    branches: dict[tuple[int, int, int], _Fed] = {}
     try:
         for message in messages:
             series = series_of(message)
             if series is not None and series not in branches:
                 if len(branches) == MOST_SERIES:
                     raise ValueError(f"the scan has more than {MOST_SERIES} slices, sets and contrasts")
-                branches[series] = _Branch(gadgets, scan) if branches else first
+                branches[series] = _Fed(run) if branches else first
             yield from (
                 (message,)
                 if isinstance(message, Notice)
@@ -94,3 +101,32 @@ def _each_series(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Messa
         # A branch refers to itself through its input, and would otherwise keep its state until a collection.
         for branch in first, *branches.values():
             vars(branch).clear()
+
+
+def _side_by_side(branches: Sequence[Sequence[Any]], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+    """Each of `branches` is a `Branch` and its gadgets. Waveforms and notices come out once, however many pass them."""
+    feeds = [_Fed(partial(run_gadgets, gadgets[1:], scan)) for gadgets in branches]
+    told: set[str] = set()
+
+    def labelled(branch: Branch, outputs: Iterable[Message], given: Message = None) -> Iterator[Message]:
+        for output in outputs:
+            if isinstance(output, Notice):
+                if output.text in told:
+                    continue
+                told.add(output.text)
+            elif output is given and branch is not branches[0][0]:
+                continue
+            elif isinstance(output, ismrmrd.Image) and output is not given:
+                output.image_series_index = output.image_series_index if branch.series is None else branch.series
+                output.meta.update({"GADGETRON_SeqDescription": branch.label} if branch.label else {})
+            yield output
+
+    try:
+        for message in messages:
+            for gadgets, feed in zip(branches, feeds, strict=True):
+                yield from labelled(gadgets[0], feed.push(message), message)
+        for gadgets, feed in zip(branches, feeds, strict=True):
+            yield from labelled(gadgets[0], feed.finish())
+    finally:
+        for feed in feeds:
+            vars(feed).clear()

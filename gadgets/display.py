@@ -12,6 +12,7 @@ FORMAT = 1
 TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
 MOST_INTEGER = 4095
 MAP_ROLES = "T1", "T2", "T1RHO"
+DERIVED_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK", "MOCO"}
 
 
 def typed(pixels: Array, pixel_type: str) -> Array:

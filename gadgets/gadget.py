@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from .header import Header
 from .messages import Frame, Message
@@ -16,6 +16,7 @@ class Scan:
     noise: NoiseStore = field(default_factory=NoiseStore)
     behind: bool = False  # a live scan's readouts are waiting, so images of this one would be old
     trial: bool = False  # only to learn whether the pipeline takes the scan: slow gadgets may skimp on the images
+    spread: Callable[..., Iterator[Any]] = map  # as `map`, for independent and picklable work; it may use a cluster
 
 
 @dataclass
@@ -35,6 +36,10 @@ class Gadget:
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         raise NotImplementedError
+
+    def flops(self, frame: Frame) -> float:
+        """The operations that a compressed frame like this costs it, for `kostal compare`. The front end counts 0."""
+        return 0
 
     def rehearse(self) -> None:
         """A `whole_scan` gadget compiles its kernels here, before any scan waits for them."""

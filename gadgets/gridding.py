@@ -1,10 +1,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..mri.arrays import padded
 from ..mri.gridding import Engine, Gridder
+from ..mri.operations import gridding_flops
 from .gadget import FrameGadget
 from .messages import CoilImages, Frame
 from .properties import setting
@@ -29,19 +28,13 @@ class Gridding(FrameGadget):
 
         def convert(frame: Frame) -> CoilImages:
             nonlocal window
-            if (
-                window is not None
-                and self.window_spokes > len(frame.heads)
-                and window.kspace.shape[::2] == frame.kspace.shape[::2]
-            ):
-                kspace = np.concatenate([window.kspace, frame.kspace], 1)
-                window = Frame(
-                    kspace, np.concatenate([window.trajectory, frame.trajectory]), window.heads + frame.heads
-                )
-            else:
-                window = frame
+            window = frame.after(window) if self.window_spokes > len(frame.heads) else frame
             window = window.last(self.window_spokes or len(frame.heads))
             pixels, mask = gridder.with_mask(window.kspace, window.trajectory, self.fill_gaps)
             return frame.images(pixels, mask=mask, meta={"KOSTAL_GapsFilled": int(self.fill_gaps)})
 
         return convert
+
+    def flops(self, frame: Frame) -> float:
+        n_coils, n_spokes, n_samples = frame.kspace.shape
+        return gridding_flops(n_coils + 1, self.window_spokes or n_spokes, n_samples, self.scan.header.shape)

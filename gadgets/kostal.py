@@ -1,10 +1,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from ..models.flops import network_flops
 from ..models.reconstructors import KostalReconstructor
 from ..models.runtime import Device, load_model
+from ..mri.arrays import padded
+from ..mri.gridding import Gridder
+from ..mri.operations import fft_flops
 from .gadget import Gadget
-from .messages import CoilImages, Message
+from .messages import CoilImages, Frame, Message
 from .properties import setting
 
 
@@ -36,3 +40,9 @@ class Kostal(Gadget):
                 message = message.with_pixels(reconstruct(message.pixels, message.mask))
                 message.meta = message.meta | {"KOSTAL_Provider": self.provider}
             yield message
+
+    def flops(self, frame: Frame) -> float:
+        gridder = Gridder(padded(self.scan.header.shape, self._model.multiple))
+        images, mask = gridder.with_mask(frame.kspace, frame.trajectory, False)
+        network = network_flops(self.model, lambda model: KostalReconstructor(model)(images, mask))
+        return network + 2 * len(images) * fft_flops(mask.size)

@@ -5,8 +5,10 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
+from ..models.flops import network_flops
 from ..models.reconstructors import LiveReconstructor
 from ..models.runtime import Device, load_model
+from ..mri.operations import fft_flops, projection_flops
 from .gadget import FrameGadget
 from .messages import CoilImages, Frame
 from .properties import setting
@@ -41,3 +43,15 @@ class KostalLive(FrameGadget):
 
     def after_frame(self) -> None:
         self._reconstruct.prepare()
+
+    def flops(self, frame: Frame) -> float:
+        shape = self.scan.header.shape
+        network = network_flops(
+            self.model, lambda model: LiveReconstructor(model, shape)(frame.kspace, frame.trajectory)
+        )
+        n_coarse = len(self._model.stages) - 1  # at a quarter of the pixels
+        return (
+            network
+            + (2 + n_coarse / 2) * projection_flops(*frame.kspace.shape, shape)
+            + 4 * fft_flops(shape[0] * shape[1])
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from ..mri.arrays import Array
 from ..mri.fitting import fit
 from ..mri.registration import breathing_motion, warped
-from .display import MAP_ROLES, display_meta, roles_of, typed, unscaled
+from .display import DERIVED_ROLES, MAP_ROLES, display_meta, roles_of, typed, unscaled
 from .messages import Message, seconds_between
 from .properties import setting
 from .sequence import Protocol, SequenceGadget
@@ -32,7 +32,7 @@ _MASK_SERIES, _MOCO_SERIES = 6, 7
 def _is_contrast(message: Message) -> bool:
     if not isinstance(message, ismrmrd.Image) or message.image_type in (ismrmrd.IMTYPE_PHASE, ismrmrd.IMTYPE_IMAG):
         return False
-    return not set(roles_of(message.meta)) & {*_DISPLAY, "MASK", "MOCO", "Gfactor", "SNR_MAP", "STD_MAP"}
+    return not set(roles_of(message.meta)) & {*DERIVED_ROLES, "Gfactor", "SNR_MAP", "STD_MAP"}
 
 
 @dataclass

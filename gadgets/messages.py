@@ -78,6 +78,13 @@ class Frame:
     heads: list[ismrmrd.AcquisitionHeader]  # one a spoke
     restart: bool = False  # the first frame of a plane: nothing earlier may show in its image
 
+    def after(self, earlier: "Frame | None") -> "Frame":
+        """With the spokes of `earlier` ahead of its own, if they have the same coils and length."""
+        if earlier is None or earlier.kspace.shape[::2] != self.kspace.shape[::2]:
+            return self
+        kspace = np.concatenate([earlier.kspace, self.kspace], 1)
+        return Frame(kspace, np.concatenate([earlier.trajectory, self.trajectory]), earlier.heads + self.heads)
+
     def last(self, count: int) -> "Frame":
         return replace(
             self, kspace=self.kspace[:, -count:], trajectory=self.trajectory[-count:], heads=self.heads[-count:]

@@ -1,6 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import ismrmrd
@@ -8,10 +9,9 @@ import numpy as np
 
 from ..models.prior import Prior
 from ..models.runtime import Device, load_model
-from ..models.sampler import RECIPES, sample
+from ..models.sampler import RECIPES, Recipe, sample
 from ..mri.arrays import Array
-from ..mri.planes import prepare_plane
-from ..mri.relaxation import SignalModel
+from ..mri.planes import Plane, prepare_plane
 from .cartesian_grid import Grid, Line
 from .display import TISSUE_LEVEL, display_meta
 from .messages import Message, Notice, is_calibration, is_imaging
@@ -36,6 +36,11 @@ def _contrast(line: Line) -> tuple[int, int]:
     return line.head.idx.set, line.head.idx.contrast
 
 
+def _sampled(model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, plane: Plane) -> Array:
+    """It may run on another machine, so it loads the prior and builds the dictionary itself; both are cached."""
+    return sample(plane, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed)
+
+
 @dataclass
 class Pgds(SequenceGadget):
     """Reconstruct each contrast of an undersampled Cartesian scan, with a diffusion prior and a dictionary."""
@@ -57,8 +62,7 @@ class Pgds(SequenceGadget):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        network = load_model(self.model, "pgds_prior", self.device)
-        self._prior, self.provider = Prior(network), network.provider
+        self.provider = load_model(self.model, "pgds_prior", self.device).provider
         changes = {name: getattr(self, name) for name in ("steps", "cg_iterations", "match_every")}
         self._recipe = replace(RECIPES[self.recipe], **{k: v for k, v in changes.items() if v is not None})
 
@@ -123,12 +127,13 @@ class Pgds(SequenceGadget):
             [line.head for line in lines], [numbers[_contrast(line)] for line in lines], list(map(off_centre, lines))
         )
         protocol = self.protocol(heads, measured or {})
+        protocol.model  # noqa: B018 (a faulty sequence is refused before any work)
         calibration = [line for line in calibration if len(line.profile) == len(lines[0].profile)]
-        volume = grid.images(self._planes(grid, contrasts, calibration, protocol.model))
+        volume = grid.images(self._planes(grid, contrasts, calibration, protocol))
         yield from self._images(volume, heads, protocol)
 
     def _planes(
-        self, grid: Grid, contrasts: list[list[Line]], calibration: list[Line], model: SignalModel
+        self, grid: Grid, contrasts: list[list[Line]], calibration: list[Line], protocol: Protocol
     ) -> Iterator[Array]:
         references = None
         if calibration:
@@ -138,13 +143,12 @@ class Pgds(SequenceGadget):
             else:
                 first = [line for line in calibration if _contrast(line) == _contrast(calibration[0])]
                 references = grid.planes([first], recentre=True)
-        for kspace, counts in grid.planes(contrasts):
-            plane = prepare_plane(kspace, counts, self.n_coils, references and next(references))
-            if self.scan.trial:
-                yield np.ones(counts.shape, np.float32)
-                continue
-            images = sample(plane, self._prior, model, self._recipe, self.seed)
-            yield np.abs(images) if self.output == "magnitude" else images
+        planes = (prepare_plane(*own, self.n_coils, references and next(references)) for own in grid.planes(contrasts))
+        if self.scan.trial:
+            return (np.ones(plane.counts.shape, np.float32) for plane in planes)
+        work = partial(_sampled, self.model, self.device, protocol, self._recipe, self.seed)
+        images = self.scan.spread(work, planes)
+        return map(np.abs, images) if self.output == "magnitude" else images
 
     def _images(
         self, volume: Array, heads: list[ismrmrd.AcquisitionHeader], protocol: Protocol

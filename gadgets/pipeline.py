@@ -58,7 +58,7 @@ class Pipeline:
         return pipeline
 
     @classmethod
-    def parse(cls, xml: bytes) -> "Pipeline":
+    def parse(cls, xml: bytes, included: bool = False) -> "Pipeline":
         """From a whole Gadgetron configuration, or from the inner one that the server hands to a node."""
         root = parse_xml(xml, "the pipeline")
         if root.tag != "configuration":
@@ -71,10 +71,14 @@ class Pipeline:
                     "stock gadgets and further nodes need the Gadgetron server"
                 )
             root = inner
-        stages = [Stage("Chain", "Chain", Chain, _properties(root, {"gadget"}))]
-        if not 0 < len(root.findall("gadget")) <= MOST_GADGETS:
-            raise ValueError(f"the pipeline's <configuration> must list from 1 to {MOST_GADGETS} <gadget> elements")
-        for element in root.iterfind("gadget"):
+        stages = [Stage("Chain", "Chain", Chain, _properties(root, {"gadget", "include"}))]
+        for element in [child for child in root if child.tag != "property"][: MOST_GADGETS + 1]:
+            if element.tag == "include":
+                if included:
+                    raise ValueError("an included pipeline cannot include another")
+                path = PIPELINES.find((element.text or "").strip().removesuffix(".xml"))
+                stages += cls.parse(path.read_bytes(), included=True).stages[1:]
+                continue
             name, classname = (element.findtext(tag, "").strip() for tag in ("name", "classname"))
             stages.append(
                 Stage(
@@ -84,6 +88,8 @@ class Pipeline:
                     _properties(element, {"name", "classname", "dll"}),
                 )
             )
+        if not 0 < len(stages) - 1 <= MOST_GADGETS:
+            raise ValueError(f"the pipeline's <configuration> must list from 1 to {MOST_GADGETS} <gadget> elements")
         return cls(stages)
 
     def set(self, overrides: Mapping[str, object]) -> "Pipeline":
@@ -150,7 +156,8 @@ def refuse_paths(stage: Stage, properties: Mapping[str, str]) -> None:
     """A peer chooses among installed things; free text from it could name a file."""
     hints = get_type_hints(stage.kind)
     for name, value in properties.items():
-        if name in hints and "a name" in describe(hints[name]) and not PLAIN_NAME.fullmatch(value.strip()):
+        hint = hints.get(name) or hints.get(f"{name}_")
+        if hint and "a name" in describe(hint) and not PLAIN_NAME.fullmatch(value.strip()):
             raise ValueError(
                 f"{stage.name}.{name} must be a plain name when it comes over the network; see `kostal install`"
             )

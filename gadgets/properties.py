@@ -16,7 +16,8 @@ def setting(default: Any, doc: str, low: float | None = None, high: float | None
 
 
 def properties_of(kind: Any) -> dict[str, dataclasses.Field[Any]]:
-    return {field.name: field for field in dataclasses.fields(kind) if field.init}
+    """By name. A field that would be a Python keyword ends in an underscore, and its property does not."""
+    return {field.name.removesuffix("_"): field for field in dataclasses.fields(kind) if field.init}
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> ValueError:
@@ -33,10 +34,11 @@ def parse_properties(kind: Any, texts: Mapping[str, str]) -> dict[str, Any]:
     for name, text in texts.items():
         if name not in fields:
             raise unknown(f"{kind.__name__} property", name, fields)
+        hint = hints[fields[name].name]
         try:
-            values[name] = _parse(text.strip(), hints[name])
+            values[fields[name].name] = _parse(text.strip(), hint)
         except (KeyError, ValueError):
-            raise ValueError(f"{kind.__name__}.{name} takes {describe(hints[name])}, not {text[:100]!r}") from None
+            raise ValueError(f"{kind.__name__}.{name} takes {describe(hint)}, not {text[:100]!r}") from None
     return values
 
 
@@ -71,6 +73,6 @@ def describe(hint: Any) -> str:
 
 def check_ranges(instance: Any) -> None:
     for name, field in properties_of(instance).items():
-        value, bounds = getattr(instance, name), field.metadata.get("range")
+        value, bounds = getattr(instance, field.name), field.metadata.get("range")
         if bounds and value is not None and not bounds[0] <= value <= bounds[1]:
             raise ValueError(f"{type(instance).__name__}.{name} is {value}; it must be from {bounds[0]} to {bounds[1]}")

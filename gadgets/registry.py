@@ -19,6 +19,10 @@ SHIPPED = {
     "Kostal": "kostal",
     "SumOfSquares": "sum_of_squares",
     "ImageFinish": "image_finish",
+    "Lalm": "lalm",
+    "XdGrasp": "xd_grasp",
+    "Branch": "branch",
+    "StockAngles": "stock_angles",
     "Pgds": "pgds",
     "Mapping": "mapping",
 }

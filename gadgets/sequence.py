@@ -77,7 +77,7 @@ class SequenceGadget(Gadget):
     whole_scan = True
     sequence: str | None = setting(
         None,
-        "`t2`, `t2_preparation`, `spin_echo`, `inversion_recovery`, `saturation_recovery`, `molli`, or a sequence file.",
+        "[A built-in or installed one](mapping.md#sequences) or, on the command line, a sequence file.",
     )
     signal_model: Literal["conventional", "bloch"] | None = setting(
         None, "`bloch` simulates the sequence, by EPG for `spin_echo`. A file is always simulated."
@@ -135,7 +135,7 @@ class SequenceGadget(Gadget):
                 source = "the property gives" if self.times_ms else "the header gives"
                 raise ValueError(
                     f"the scan has {len(heads)} contrasts, but {source} {len(times)} "
-                    f"{'TE or T2PrepDuration' if sequence in DECAYS else 'TI'} times; set {name}.times_ms, one a contrast"
+                    f"{'TE or T2PrepDuration' if sequence in DECAYS else 'TI'} times; set {name}.times_ms"
                 )
             if sequence == "saturation_recovery":
                 times = tuple(time or UNPREPARED_MS for time in times)

@@ -38,11 +38,16 @@ class Model:
     provider: str
 
 
-def load_model(name: str, kind: str | None = None, device: Device = "auto") -> Model:
-    """The installed model of this name, or the file if `name` ends in .onnx."""
+def model_path(name: str) -> Path:
     path = Path(name) if name.endswith(".onnx") else MODELS.find(name)
     if not path.is_file():
         raise FileNotFoundError(f"model {name} does not exist")
+    return path
+
+
+def load_model(name: str, kind: str | None = None, device: Device = "auto") -> Model:
+    """The installed model of this name, or the file if `name` ends in .onnx."""
+    path = model_path(name)
     model = _load(path, path.stat().st_mtime_ns, device)
     if kind not in (None, model.kind):
         raise ValueError(f"model {name} is a {model.kind} network, but this gadget runs {kind} networks")
@@ -75,18 +80,23 @@ def _load(path: Path, _modified: int, device: Device) -> Model:
     provider = session.get_providers()[0]
     if device == "cuda" and provider != CUDA:
         raise ValueError("device is cuda, but ONNX Runtime cannot use CUDA here; check the driver, CUDA and cuDNN")
+    model = model_of(session, path.name)
+    log.info("model %s runs on %s", path.stem, provider)
+    return model
+
+
+def model_of(session: onnxruntime.InferenceSession, name: str) -> Model:
     metadata = json.loads(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
     if not metadata:
-        raise ValueError(f"{path.name} has no `{METADATA_KEY}` metadata; make it with `kostal export`")
+        raise ValueError(f"{name} has no `{METADATA_KEY}` metadata; make it with `kostal export`")
     if metadata.get("format") != FORMAT:
-        raise ValueError(f"{path.name} has model format {metadata.get('format')}; this version reads {FORMAT}")
-    log.info("model %s runs on %s", path.stem, provider)
+        raise ValueError(f"{name} has model format {metadata.get('format')}; this version reads {FORMAT}")
 
     def run(stage: int, *inputs: Array) -> list[Array]:
         feed = {f"input_{n}": inputs[n] if n < len(inputs) else _UNUSED for n in range(N_INPUTS)}
         return session.run(None, {"stage": np.array(stage, np.int64), **feed})
 
-    stages = [partial(run, stage) for stage in range(metadata["n_stages"])]
+    stages, provider = [partial(run, stage) for stage in range(metadata["n_stages"])], session.get_providers()[0]
     return Model(
         metadata["kind"], stages, metadata["hidden_layout"], metadata["multiple"], metadata["settings"], provider
     )

@@ -28,11 +28,11 @@ class Recipe:
     first_sigma: float
     together: bool  # the prior sees principal components of all contrasts, not each contrast by itself
     weighed: bool  # the data and the dictionary count by the measured noise, not absolutely
-    last: float = 1.3  # weighed: the last sigma, in the data's noise
+    last: float = 1.5  # weighed: the last sigma, in the data's noise
     curve: float = 1.7  # above 1, more steps fall on low sigma
     overshoot: float = 1.4
     misfit: float = 10.0  # how far real signals lie from their atom, in the data's noise
-    lam: float = 1
+    lam: float = 0.7
     avg: int = 3
     before: bool = True
 

@@ -6,6 +6,7 @@ by Karras et al. (NeurIPS 2022), so that one small network serves five decades o
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -106,7 +107,7 @@ class ScoreNetwork(nn.Module):
         self.down, self.up = (nn.ModuleList(map(blocks, widths)) for _ in range(2))
         if settings.attention:
             self.down[-1].append(_Attention(widths[-1]))  # type: ignore[operator]
-        pairs = list(zip(widths, widths[1:], strict=False))
+        pairs = list(pairwise(widths))
         self.reduce = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairs)
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairs)
         self.head = nn.Conv2d(widths[0], n_planes * (1 + n_bands) * patch**2, 1)

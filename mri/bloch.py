@@ -18,7 +18,7 @@ Action = Literal["invert", "saturate", "t2prep", "spinlock", "image", "dummy"]
 
 @dataclass(frozen=True)
 class Readout:
-    """A train of `ramp` linearly rising start-up pulses and `pulses` full ones; number `centre` of those reads k = 0."""
+    """`ramp` linearly rising start-up pulses, then `pulses` full ones; number `centre` of those reads k = 0."""
 
     kind: Literal["bssfp", "spoiled"]
     flip_deg: float

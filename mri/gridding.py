@@ -12,27 +12,37 @@ from .trajectory import density_weights
 Engine = Literal["finufft", "pynufft"]
 
 
+def _radians(trajectory: Array) -> Array:
+    return (2 * np.pi * trajectory.reshape(-1, 2).T[::-1]).astype(np.float32, order="C")
+
+
 class Gridder:
     """Sums samples * exp(+2 pi i k.r) over an image of `shape`. Keep one for a scan: it holds FINUFFT's plan."""
 
     def __init__(self, shape: Shape, engine: Engine = "finufft") -> None:
         self.shape, self.engine = shape, engine
         self._helpers: dict[int, Gridder] = {}
-        self._plans: dict[int, finufft.Plan] = {}
+        self._plans: dict[tuple[int, int], finufft.Plan] = {}
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples), already weighted, at (spokes, samples, 2) cycles per pixel -> (coils, y, x)."""
         samples = np.ascontiguousarray(kspace.reshape(len(kspace), -1), np.complex64)
-        radians = (2 * np.pi * trajectory.reshape(-1, 2).T[::-1]).astype(np.float32, order="C")
         if self.engine == "pynufft":
-            return self._pynufft(samples, radians)
-        if len(samples) not in self._plans:
-            self._plans[len(samples)] = finufft.Plan(
-                1, self.shape, len(samples), eps=1e-3, isign=1, dtype="complex64", upsampfac=1.25, nthreads=1
+            return self._pynufft(samples, _radians(trajectory))
+        return self._plan(1, len(samples), trajectory).execute(samples).reshape(len(samples), *self.shape)
+
+    def sample(self, images: Array, trajectory: Array) -> Array:
+        """The adjoint of gridding: (coils, y, x) -> (coils, spokes, samples)."""
+        samples = self._plan(2, len(images), trajectory).execute(np.ascontiguousarray(images, np.complex64))
+        return samples.reshape(len(images), *trajectory.shape[:2])
+
+    def _plan(self, kind: int, n_coils: int, trajectory: Array) -> finufft.Plan:
+        if (kind, n_coils) not in self._plans:
+            self._plans[kind, n_coils] = finufft.Plan(
+                kind, self.shape, n_coils, eps=1e-3, isign=3 - 2 * kind, dtype="complex64", upsampfac=1.25, nthreads=1
             )
-        plan = self._plans[len(samples)]
-        plan.setpts(*radians)
-        return plan.execute(samples).reshape(len(samples), *self.shape)
+        self._plans[kind, n_coils].setpts(*_radians(trajectory))
+        return self._plans[kind, n_coils]
 
     def with_mask(self, kspace: Array, trajectory: Array, fill_gaps: bool = True) -> tuple[Array, Array]:
         """Density-compensated coil images (coils, y, x), and the sampling mask (ky, kx) of their spectra.

@@ -4,9 +4,9 @@ Maps have unit length in every pixel, and take up the images' smooth phase, so t
 """
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 
-from .arrays import Array, Shape, positions, root_sum_of_squares, to_images
+from .arrays import Array, Shape, crop, positions, root_sum_of_squares, to_images
 from .cartesian import CartesianData
 
 N_COSINES = 20  # a side
@@ -44,11 +44,23 @@ def _unit(maps: Array) -> Array:
     return maps / (root_sum_of_squares(maps) + 1e-20)
 
 
-def _common_kspace(kspace: Array, counts: Array) -> Array:
-    """One k-space (coils, ...) that, times a number for each contrast, best explains all their samples."""
-    energies = np.square(np.abs(kspace)).sum(tuple(range(1, kspace.ndim)))
-    gains, kspace = np.eye(len(kspace))[energies.argmax()], kspace.reshape(*kspace.shape[:2], -1)
-    counts = counts.reshape(len(counts), -1)
+def _first_gains(kspace: Array, counts: Array) -> Array:
+    """Each contrast's strength and sign. Contrasts may share no line, but neighbouring lines are alike."""
+    measured, energies = counts > 0, np.square(np.abs(kspace)).sum(1)
+    strengths = np.sqrt([np.median(energy[own]) for energy, own in zip(energies, measured, strict=True)])
+    signs = np.eye(len(kspace))[strengths.argmax()]
+    near = crop(kspace, tuple(np.minimum(2 * CENTRE, counts.shape[1:])))  # type: ignore[arg-type]
+    spread = ndimage.gaussian_filter(near, (0, 0, 0.6, 0.6)).reshape(len(near), -1)
+    likeness = (near.reshape(len(near), -1) @ spread.conj().T).real
+    while not signs.all():
+        votes = likeness @ signs
+        surest = np.where(signs, -1, np.abs(votes)).argmax()
+        signs[surest] = np.copysign(1, votes[surest])
+    return signs * strengths / (strengths.max() or 1)
+
+
+def _common_kspace(kspace: Array, counts: Array, gains: Array) -> Array:
+    """The samples (coils, n) that, times a number for each contrast, best explain `kspace` (contrasts, coils, n)."""
     for _ in range(6):
         cover = np.abs(gains) ** 2 @ counts
         common = np.einsum("c,cjk,ck->jk", gains.conj(), kspace, counts) / (cover + 1e-3 * cover.max() + 1e-30)
@@ -57,28 +69,35 @@ def _common_kspace(kspace: Array, counts: Array) -> Array:
     return common
 
 
-def centre_window(shape: Shape) -> Array:
+def _centre_window(shape: Shape) -> Array:
     """A taper (ky, kx) over the part of k-space that gives the first maps."""
     radius = np.hypot(positions(shape[0])[:, None], positions(shape[1])) / (CENTRE + 0.5)
     return (np.cos(np.pi / 2 * radius) ** 2 * (radius < 1)).astype(np.float32)
 
 
+def has_centre(counts: Array) -> bool:
+    """Whether the contrasts together measure enough of the centre of k-space to tell the coil maps."""
+    window = _centre_window(counts.shape[1:])
+    return bool(window[counts.any(0)].sum() >= LEAST_COVERED * window.sum())
+
+
 def first_maps(kspace: Array, counts: Array) -> Array:
     """From `kspace` (contrasts, coils, ky, kx): the brightest contrast that has the centre, or else all together."""
-    window = centre_window(kspace.shape[2:])
+    window = _centre_window(kspace.shape[2:])
     inside = window > 0
     centre, measured = kspace[..., inside], counts[:, inside] > 0
     covered = measured @ window[inside] / window.sum()
-    if measured.any(0) @ window[inside] < LEAST_COVERED * window.sum():
+    if not has_centre(counts):
         raise ValueError(
             "the contrasts together leave too much of the centre of k-space unmeasured to estimate coil maps; "
             "acquire calibration lines, or other lines in each contrast"
         )
     whole = covered >= min(0.97, max(covered.max(), 0.9))
-    if whole.any():
-        whole &= (energies := whole * np.square(np.abs(centre)).sum((1, 2))) == energies.max()
     common = np.zeros(kspace.shape[1:], np.complex64)
-    common[:, inside] = _common_kspace(*(part[whole] if whole.any() else part for part in (centre, measured)))
+    if whole.any():
+        common[:, inside] = centre[np.where(whole, np.square(np.abs(centre)).sum((1, 2)), -1).argmax()]
+    else:
+        common[:, inside] = _common_kspace(centre, measured, _first_gains(kspace, counts))
     blurred = to_images(common * window)
     magnitude = root_sum_of_squares(blurred)
     weighted, signs = blurred * magnitude, np.ones_like(magnitude)
@@ -96,6 +115,7 @@ def refined_maps(data: CartesianData, maps: Array, images: Array) -> tuple[Array
     """
     power = np.square(np.abs(images)).sum(0)
     turn = np.exp(0.5j * np.angle(np.square(images).sum(0)))
-    weighted = (data.map_gradient(maps, images) + maps * power) * turn
+    # Maps from a separate calibration, which these data cannot correct, take up the phase alone.
+    weighted = (maps * power + (data.map_gradient(maps, images) if has_centre(data.counts) else 0)) * turn
     better = _unit(_SmoothFit(power.shape, N_COSINES)(weighted, power))
     return better, np.exp(1j * np.angle((better.conj() * maps).sum(0)))

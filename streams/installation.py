@@ -15,6 +15,7 @@ from ..models.library import MODELS
 from .outputs import new_output
 
 CONFIG_FOLDER = Path("share/gadgetron/config")
+STOCK_LALM = PIPELINES.shipped / "cuda" / "compare_stock_lalm.xml"
 _IMPORT_CHECK = "import gadgetron, kostal.streams.node, kostal.gadgets.kostal_live"
 
 
@@ -70,15 +71,16 @@ def check_python(python: str | None) -> str:
 
 
 def gadgetron_xml(name: str, connect: tuple[str, int] | None, overrides: Mapping[str, str]) -> bytes:
-    """An installed pipeline for the server, as an <execute> node or a <connect> node."""
-    pipeline = Pipeline.load(PIPELINES.find(name))
+    """An installed pipeline, or the fan-out to the stock LALM, with an <execute> node or a <connect> node."""
+    root = parse_xml((STOCK_LALM if name == STOCK_LALM.stem else PIPELINES.find(name)).read_bytes(), "the pipeline")
+    inner = root.find(".//external/configuration") if name == STOCK_LALM.stem else None
+    pipeline = Pipeline.parse(ElementTree.tostring(root if inner is None else inner))
     pipeline.set_where_present(overrides).gadgets()
     for stage in pipeline.stages:
         refuse_paths(stage, stage.properties)
-    root = parse_xml(PIPELINES.find(name).read_bytes(), "the pipeline")
     if root.find("stream") is None:  # only the inner configuration was registered
         root = parse_xml(PIPELINES.find("noise").read_bytes(), "the pipeline")
-    (node,) = root.iterfind("stream/external")
+    (node,) = root.iterfind(".//external")
     node[:] = [child for child in node if child.tag in ("readers", "writers")]
     if connect:
         ElementTree.SubElement(node, "connect", address=connect[0], port=str(connect[1]))
@@ -90,12 +92,13 @@ def gadgetron_xml(name: str, connect: tuple[str, int] | None, overrides: Mapping
 
 
 def install_pipelines(
-    home: Path, connect: tuple[str, int] | None, overrides: Mapping[str, str], force: bool
+    home: Path, connect: tuple[str, int] | None, overrides: Mapping[str, str], force: bool, stock_lalm: bool = False
 ) -> list[Path]:
     """Write every pipeline into the server's configuration folder; none, if one would replace a different file."""
     check_overrides(overrides)
     contents = {
-        home / CONFIG_FOLDER / f"{name}.xml": gadgetron_xml(name, connect, overrides) for name in PIPELINES.entries()
+        home / CONFIG_FOLDER / f"{name}.xml": gadgetron_xml(name, connect, overrides)
+        for name in [*PIPELINES.entries(), *[STOCK_LALM.stem] * stock_lalm]
     }
     changed = {path: content for path, content in contents.items() if not path.exists() or path.read_bytes() != content}
     with contextlib.ExitStack() as outputs:

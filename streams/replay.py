@@ -4,11 +4,13 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import ismrmrd
 from threadpoolctl import threadpool_limits
 
 from ..gadgets.chain import run_chain
+from ..gadgets.display import DERIVED_ROLES, role_of
 from ..gadgets.gadget import Scan
 from ..gadgets.header import Header
 from ..gadgets.messages import Message, Notice
@@ -44,6 +46,7 @@ def replay(
     noise_path: Path | None = None,
     force: bool = False,
     progress: Callable[[Iterable[Message], int], Iterable[Message]] = lambda messages, _total: messages,
+    spread: Callable[..., Iterator[Any]] = map,
 ) -> int:
     """Write every frame's image, and return their number."""
     count = 0
@@ -64,10 +67,15 @@ def replay(
     with contextlib.ExitStack() as stack:
         if getattr(pipeline.stages[1].kind, "takes", None) is ismrmrd.Image:
             scan, total = Scan(Header.parse("<ismrmrdHeader/>")), 0
-            messages: Iterable[Message] = read_images(source, group)
+            # Maps that the file already holds would share their series with the new ones.
+            messages: Iterable[Message] = (i for i in read_images(source, group) if role_of(i) not in DERIVED_ROLES)
         else:
             raw = stack.enter_context(RawFile(source, group))
-            scan, messages, total = Scan(raw.header, noise_for(raw, noise_path)), raw.messages(), raw.n_readouts
+            scan, messages, total = (
+                Scan(raw.header, noise_for(raw, noise_path), spread=spread),
+                raw.messages(),
+                raw.n_readouts,
+            )
         write = writer_for(output, total)
         scratch = stack.enter_context(new_output(output, force, [source, noise_path or source]))
         stack.enter_context(threadpool_limits(1, "blas"))

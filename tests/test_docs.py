@@ -30,7 +30,7 @@ def reference():
         if fields := properties_of(kind):
             lines += ["", "| Property | Takes | Default | Meaning |", "|---|---|---|---|"]
         for name, field in fields.items():
-            takes = describe(get_type_hints(kind)[name]) + (
+            takes = describe(get_type_hints(kind)[field.name]) + (
                 ", {:g} to {:g}".format(*r) if (r := field.metadata["range"]) else ""
             )
             default = "auto" if field.default is None else str(field.default).lower()

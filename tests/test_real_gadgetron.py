@@ -1,3 +1,7 @@
+import copy
+from xml.etree import ElementTree
+
+import cartesian
 import ismrmrd
 import numpy as np
 import peers
@@ -110,3 +114,27 @@ def test_our_prewhitening_and_compression_ahead_of_other_nodes(port, server, tmp
     (tmp_path / "whole.xml").write_text(peers.inner_xml(*front, *back))
     movie = client_images(port, scans.save(tmp_path / "raw.h5", XML, sent), tmp_path, "-C", chain)
     np.testing.assert_array_equal(movie, peers.movie(sent, tmp_path / "whole.xml"))
+
+
+def test_the_fan_out_to_the_stock_lalm(port, home, source, sent, tmp_path):
+    """This server has no CUDA, so our own LALM stands in for the stock gadgets of that branch."""
+    assert main(["install", "--gadgetron-home", str(home), "--stock-lalm", "--force"]) == 0
+    root = ElementTree.parse(home / "share/gadgetron/config/compare_stock_lalm.xml").getroot()
+    stock_branch, node = root.find(".//stream[@key='stock']"), copy.deepcopy(root.find(".//external"))
+    assert "gpuLALMSenseGadget" in [gadget.findtext("classname") for gadget in stock_branch]
+    node.find("configuration")[:] = ElementTree.fromstring("<configuration><include>lalm</include></configuration>")
+    stock_branch[:] = [node]
+    ElementTree.ElementTree(root).write(tmp_path / "fan.xml")
+    lalm = client_images(port, source, tmp_path, "-C", tmp_path / "fan.xml")
+    assert scans.error(lalm, peers.movie(sent, "lalm")) < 0.02
+    assert scans.error(scans.pixels(scans.load_images(tmp_path / "client.h5", 100)), peers.movie(sent)) < 0.02
+
+
+def test_maps_through_a_connect_node(port, home, server, tmp_path):
+    options = ["--connect", f"127.0.0.1:{server.port}", "--set", "Pgds.steps=3", "--force"]
+    assert main(["install", "--gadgetron-home", str(home), *options]) == 0
+    readouts = cartesian.readouts(cartesian.kspace_of(cartesian.echoes()))
+    source = scans.save(tmp_path / "t2.h5", cartesian.header(), readouts)
+    expected = peers.movie(readouts, "pgds_t2", cartesian.header(), Pgds__steps=3)
+    np.testing.assert_array_equal(client_images(port, source, tmp_path, "-c", "pgds_t2.xml"), expected[:5])
+    np.testing.assert_array_equal(scans.pixels(scans.load_images(tmp_path / "client.h5", 13)), expected[5:6])

@@ -1,0 +1,169 @@
+"""One radial slice: the methods' movies against the reference, as scores and pictures."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ..mri.arrays import Array, brightness, crop
+from . import figures
+from .metrics import WARM_UP_FRAMES
+from .movies import (
+    edge_measures,
+    equivalent_spokes,
+    frame_errors,
+    frames_to_recover,
+    heart,
+    lag_frames,
+    plane_starts,
+    shading,
+)
+from .regions import Regions
+from .report import Case
+
+MOST_SHOWN = 60
+N_GRIDDED_FRAMES = 3
+SPOKE_COUNTS = 10, 16, 25, 40, 63, 100, 160, 250, 400
+SAME_TIME_S = 0.004  # time stamps count in 2.5 ms
+
+
+@dataclass
+class Movie:
+    pixels: Array  # (frames, y, x)
+    times_s: Array  # of each frame's last spoke
+
+    def at(self, times_s: Array) -> tuple[Array, Array]:
+        """Its nearest frame at each of the rising `times_s`, and whether that time is also the frame's nearest."""
+        order = self.times_s.argsort(kind="stable")
+        own = self.times_s[order]
+        nearest, back = (np.searchsorted((a[1:] + a[:-1]) / 2, b) for a, b in ((own, times_s), (times_s, own)))
+        reach = max(np.median(np.diff(times_s)) if len(times_s) > 1 else 0, SAME_TIME_S)
+        paired = (back[nearest] == np.arange(len(times_s))) & (np.abs(own[nearest] - times_s) <= reach)
+        return self.pixels[order[nearest]], paired
+
+
+def steady_frames(starts: list[int], n_frames: int) -> Array:
+    """A mask of the frames after each plane's warm-up."""
+    steady = np.zeros(n_frames, bool)
+    for start, end in pairwise([*starts, n_frames]):
+        steady[start + min(WARM_UP_FRAMES, (end - start) // 2) : end] = True
+    return steady
+
+
+class MovieCase:
+    """`gridded(frame, n_spokes, still)` grids the spokes up to a frame, or samples that frame of the reference anew.
+
+    It gives None where the scan has too few.
+    """
+
+    def __init__(self, reference: Movie, label: str, gridded: Callable[[int, int, bool], Array | None]) -> None:
+        self.times_s, self.label, self._gridded = reference.times_s, label, gridded
+        self.reference = reference.pixels / (reference.pixels.max() or 1)
+        starts = plane_starts(self.reference)
+        self.planes = [slice(*pair) for pair in pairwise([*starts, len(self.reference)])]
+        self.steady = steady_frames(starts, len(self.reference))
+        self.frame_ms = 1000 * float(np.median(np.diff(self.times_s))) if len(self.times_s) > 1 else np.nan
+
+    def _shaded(self, pixels: Array, scored: Array, part: Callable[[Array], Array]) -> Array:
+        shaded, reference = part(pixels).astype(np.float32), part(self.reference)
+        for plane in self.planes:
+            chosen = np.flatnonzero(scored[plane]) + plane.start if scored[plane].any() else plane
+            shaded[plane] *= shading(shaded[chosen], reference[chosen])
+        return shaded
+
+    def _gridding_curve(self, still: bool) -> tuple[list[int], dict[str, list[float]]]:
+        last = np.flatnonzero(self.steady[self.planes[-1]]) + self.planes[-1].start
+        frames = np.unique(last[np.linspace(len(last) // 2, len(last) - 1, N_GRIDDED_FRAMES).astype(int)])
+        counts, scores, truth = [], {"ssim": list[float](), "mse": list[float]()}, heart(self.reference[frames])
+        for count in SPOKE_COUNTS:
+            images = [self._gridded(frame, count, still) for frame in frames]
+            if any(image is None for image in images):
+                break
+            own = heart(np.array(images))
+            counts.append(count)
+            for name, values in frame_errors(own * shading(own, truth), truth).items():
+                scores[name].append(float(values.mean()))
+        return counts, scores
+
+    def case(self, movies: Mapping[str, Movie], baseline: Movie, regions: Regions, with_pictures: bool) -> Case:
+        """`baseline` is 10-spoke gridding, whose steady quality a method must regain after a change of plane."""
+        case, truth = Case(self.label, {}), heart(self.reference)
+        curves = {"static": self._gridding_curve(True), "dynamic": self._gridding_curve(False)}
+        gridded = frame_errors(self._shaded(baseline.at(self.times_s)[0], self.steady, heart), truth)
+        blood, line = next(iter(regions.discs(self.reference.shape).values()), None), regions.line(self.reference.shape)
+        shown, courses = {}, {}
+        for method, movie in movies.items():
+            if any(have < want for have, want in zip(movie.pixels.shape[1:], self.reference.shape[1:], strict=True)):
+                raise ValueError(f"the images of {method} are smaller than the scan's recon matrix")
+            pixels, paired = movie.at(self.times_s)
+            pixels, scored = crop(pixels, self.reference.shape[1:]), self.steady & paired
+            if not scored.any():
+                raise ValueError(f"the time stamps of {method} match none of the frames that are scored")
+            inner, shown[method] = self._shaded(pixels, scored, heart), self._shaded(pixels, scored, np.asarray)
+            courses[method] = errors = frame_errors(inner, truth)
+            scores = case.scores[method] = {
+                f"{name}_heart": float(each[scored].mean()) for name, each in errors.items()
+            }
+            whole = frame_errors(shown[method][scored], self.reference[scored])
+            scores |= {f"{name}_image": float(each.mean()) for name, each in whole.items()}
+            for name, rising in ("ssim", True), ("mse", False):
+                for kind, (counts, values) in ((kind, curve) for kind, curve in curves.items() if curve[0]):
+                    scores[f"{kind}_spokes_{name}"] = equivalent_spokes(
+                        counts, values[name], scores[f"{name}_heart"], rising
+                    )
+                if waits := [frames_to_recover(errors[name][p], gridded[name][p], rising) for p in self.planes[1:]]:
+                    scores[f"recovery_{name}_ms"] = float(np.median(waits)) * self.frame_ms
+            longest = max((np.flatnonzero(self.steady[p]) + p.start for p in self.planes), key=len)
+            scores["lag_ms"] = lag_frames(inner[longest], truth[longest]) * self.frame_ms
+            if blood is not None and line is not None:
+                own, best = (edge_measures(each[scored], blood, line) for each in (shown[method], self.reference))
+                scores |= {f"{name}_percent": 100 * own[name] / (best[name] or np.nan) for name in own}
+            case.notes += _orientation_notes(method, pixels[scored].mean(0), self.reference[scored].mean(0))
+        if (blood is None) != (line is None):
+            case.notes.append("CNR and edge sharpness need both a disc in the blood and a line across the wall.")
+        if with_pictures:
+            self._draw(case, shown, courses, curves)
+        return case
+
+    def _draw(
+        self,
+        case: Case,
+        shown: dict[str, Array],
+        courses: dict[str, dict[str, Array]],
+        curves: dict[str, tuple[list[int], dict[str, list[float]]]],
+    ) -> None:
+        everything, white = {"reference": self.reference} | shown, 1.4 * brightness(self.reference[-1])
+        first = self.planes[1].start - MOST_SHOWN // 3 if len(self.planes) > 1 else len(self.reference) - MOST_SHOWN
+        frames = slice(max(0, first), max(0, first) + MOST_SHOWN)
+        case.movies = {name: figures.strip(movie[frames], white) for name, movie in everything.items()}
+        case.n_frames = len(self.reference[frames])
+        column = int(np.square(np.diff(heart(self.reference)[self.steady], axis=0)).sum((0, 1)).argmax())
+        profiles = {name: heart(movie)[..., column].T for name, movie in everything.items()}
+        errors = {
+            name: np.sqrt(np.square(movie - self.reference)[self.steady].mean(0)) for name, movie in shown.items()
+        }
+        by_time = {
+            key.upper(): {name: (self.times_s, own[key]) for name, own in courses.items()} for key in ("ssim", "mse")
+        }
+        by_spokes = {
+            key.upper(): {kind: (n, values[key]) for kind, (n, values) in curves.items()} for key in ("ssim", "mse")
+        }
+        case.pictures = {
+            "The heart's most moving column against time (x-t)": figures.panels(
+                profiles, (0, white), "gray", "signal", False
+            ),
+            "Root-mean-square error": figures.panels(errors, (0, white / 6), "inferno", "of the reference's peak"),
+            "The heart, frame by frame": figures.plots(by_time, "time, s", ["MSE"]),
+            "Gridding of a still heart and by a sliding window": figures.plots(
+                by_spokes, "spokes", ["MSE", "spokes"], "o-"
+            ),
+        }
+
+
+def _orientation_notes(method: str, mean: Array, reference: Array) -> list[str]:
+    views = [np.rot90(view, turns) for view in (mean, mean.T) for turns in range(4)]
+    likeness = [np.vdot(view, reference) for view in views if view.shape == reference.shape]
+    return (
+        [f"{method} looks mirrored or turned, so its scores mean little."] if max(likeness) > 1.02 * likeness[0] else []
+    )

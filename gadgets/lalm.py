@@ -1,0 +1,50 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..mri import lalm
+from ..mri.operations import projection_flops
+from ..mri.sense import SenseTracker
+from .gadget import FrameGadget
+from .messages import CoilImages, Frame
+from .properties import setting
+
+LABEL = "LALM (kostal-gadgets' CPU implementation)"
+
+
+@dataclass
+class Lalm(FrameGadget):
+    """Our CPU implementation of Gadgetron's LALM: SENSE with Huber total variation over the newest frames."""
+
+    profiles_per_frame: int = setting(10, "The footprint: spokes in each frame of a batch.", 1, 512)
+    rotations_per_reconstruction: int = setting(4, "Frames in a batch. The newest is the image.", 1, 32)
+    lambda_: float = setting(0.003, "The weight of total variation, with bright tissue as 1.", 0, 100)
+    huber_value: float = setting(0.001, "Differences below this count by their square.", 0, 100)
+    number_of_iterations: int = setting(20, "Passes through the subsets, from a blank image.", 1, 10_000)
+    coils_per_subset: int = setting(2, "Coils in each subset.", 1, 256)
+    damping: float = setting(1.0, "The step, as a share of the longest that the subsets' curvature allows.", 1e-6, 2)
+
+    def follow_plane(self) -> Callable[[Frame], CoilImages]:
+        tracker, window = SenseTracker(self.scan.header.shape), None
+        solver = lalm.Lalm(
+            self.lambda_, self.huber_value, self.number_of_iterations, self.coils_per_subset, self.damping
+        )
+
+        def convert(frame: Frame) -> CoilImages:
+            nonlocal window
+            sense = tracker(frame.kspace, frame.trajectory)
+            window = frame.after(window).last(self.profiles_per_frame * self.rotations_per_reconstruction)
+            ends = range(len(window.heads), 0, -self.profiles_per_frame)
+            parts = [slice(max(0, end - self.profiles_per_frame), end) for end in reversed(ends)]
+            batch = [(window.kspace[:, part] / np.float32(sense.scale), window.trajectory[part]) for part in parts]
+            image = np.abs(solver(batch, sense.full.maps)[-1:]) * np.float32(sense.scale)
+            return frame.images(image, meta={"GADGETRON_ImageComment": LABEL})
+
+        return convert
+
+    def flops(self, frame: Frame) -> float:
+        n_coils, shape = len(frame.kspace), self.scan.header.shape
+        residual = 2 * projection_flops(n_coils, self.profiles_per_frame, frame.kspace.shape[2], shape)
+        variation = -(-n_coils // self.coils_per_subset) * 70 * shape[0] * shape[1]
+        return self.number_of_iterations * self.rotations_per_reconstruction * (residual + variation)

@@ -1,0 +1,134 @@
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import ismrmrd
+import numpy as np
+
+from ..mri import gating
+from ..mri.arrays import Array
+from ..mri.xd_grasp import reconstruct_bins
+from .gadget import Gadget
+from .messages import TICK_S, Frame, Message, Notice, seconds_between
+from .properties import setting
+
+ECG, BELT = 0, 2
+LEAST_S = 4.0
+MOST_BYTES = 4 << 30
+BEAT_LIMITS_S = 0.25, 2.5
+
+
+def _plausible(beats_s: Array) -> bool:
+    return len(beats_s) >= 3 and BEAT_LIMITS_S[0] < np.median(np.diff(beats_s)) < BEAT_LIMITS_S[1]
+
+
+@dataclass
+class XdGrasp(Gadget):
+    """The reference for scans without a truth: all of a plane's spokes, sorted by heartbeat and breathing."""
+
+    takes = Frame
+    whole_scan = True
+    cardiac_bins: int = setting(20, "Phases of the heartbeat.", 2, 60)
+    breathing_bins: int = setting(2, "Positions of breathing, with equal numbers of spokes.", 1, 8)
+    signals: Literal["auto", "self"] = setting(
+        "auto", "`auto` prefers the scan's ECG and belt; `self` uses k-space alone."
+    )
+    weight: float = setting(0.01, "Of total variation across the bins, with bright tissue as 1.", 0, 100)
+    n_iterations: int = setting(20, "From the mean of all spokes.", 1, 1000)
+    output: Literal["frames", "bins"] = setting(
+        "frames", "`frames` gives each live frame its bin's image; `bins` each bin once, breathing the slower."
+    )
+
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        frames: list[Frame] = []
+        waveforms: list[ismrmrd.Waveform] = []
+        for message in messages:
+            if not isinstance(message, Frame):
+                if isinstance(message, ismrmrd.Waveform) and self.signals == "auto":
+                    waveforms.append(message)
+                yield message
+                continue
+            if message.restart and frames:
+                yield from self._plane(frames, waveforms, last=False)
+                frames = []
+            frames.append(message)
+            if len(frames) * message.kspace.nbytes > MOST_BYTES:
+                raise ValueError(f"XD-GRASP holds at most {MOST_BYTES >> 30} GB of one plane's spokes")
+        if frames:
+            yield from self._plane(frames, waveforms, last=True)
+
+    def _plane(self, frames: list[Frame], waveforms: list[ismrmrd.Waveform], last: bool) -> Iterator[Message]:
+        heads = [head for frame in frames for head in frame.heads]
+        first_stamp = heads[0].acquisition_time_stamp
+        times = np.array([seconds_between(first_stamp, head.acquisition_time_stamp) for head in heads])
+        if not times.any():
+            times = np.arange(len(heads)) * self.scan.header.number("sequenceParameters/TR", 0) / 1000
+        if times[-1] < LEAST_S:
+            text = f"XD-GRASP needs {LEAST_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.1f} s"
+            if last and not getattr(self, "_succeeded", False):
+                raise ValueError(text)
+            yield Notice(f"{text}; that part has no reference")
+            return
+        self._succeeded = True
+        if len({frame.kspace.shape[::2] for frame in frames}) > 1:
+            raise ValueError("XD-GRASP needs spokes of one length")
+        kspace, trajectory = (
+            np.concatenate([f.kspace for f in frames], 1),
+            np.concatenate([f.trajectory for f in frames]),
+        )
+        # Filters need even steps, and spokes may pause.
+        even, step_s = np.linspace(0, times[-1], len(times), retstep=True)
+        centres = np.array([np.interp(even, times, each) for each in gating.centre_signals(kspace, trajectory).T]).T
+        beats, source = self._beats(heads, times, _recorded(waveforms, ECG, first_stamp, times[-1]))
+        beats = beats if source else gating.beats_in_signals(centres, float(step_s))
+        if not _plausible(beats):
+            raise ValueError("found no heartbeat in the ECG or in the centre of k-space")
+        if belt := _recorded(waveforms, BELT, first_stamp, times[-1]):
+            centres = np.interp(even, belt[1], belt[0][0])[:, None]
+        position, breaths = gating.breathing(centres, float(step_s))
+        ranks = np.interp(times, even, position).argsort().argsort()
+        cardiac = (gating.cardiac_phase(times, beats) * self.cardiac_bins).astype(int) % self.cardiac_bins
+        bins = ranks * self.breathing_bins // len(ranks) * self.cardiac_bins + cardiac
+        counts, shape = (self.breathing_bins, self.cardiac_bins), self.scan.header.shape
+        if self.scan.trial:
+            images = np.ones((counts[0] * counts[1], *shape), np.float32)
+        else:
+            binned = reconstruct_bins(kspace, trajectory, bins, counts, shape, self.weight, self.n_iterations)
+            images = np.abs(binned).reshape(-1, *shape)
+        meta = {
+            "KOSTAL_HeartRate": f"{60 / np.median(np.diff(beats)):.2f}",
+            "KOSTAL_BreathingRate": f"{breaths:.2f}",
+            "KOSTAL_Gating": source or "self-gating",
+        }
+        sizes = np.array([len(frame.heads) for frame in frames])
+        pairs = list(zip(frames, bins[np.cumsum(sizes) - (sizes + 1) // 2], strict=True))
+        for frame, number in pairs if self.output == "frames" else [(frames[-1], n) for n in range(len(images))]:
+            place = dict(zip(("KOSTAL_BreathingBin", "KOSTAL_CardiacBin"), divmod(int(number), counts[1]), strict=True))
+            yield frame.images(images[number, None], meta=meta | place)
+
+    def _beats(
+        self, heads: list[ismrmrd.AcquisitionHeader], times: Array, ecg: tuple[Array, Array] | None
+    ) -> tuple[Array, str]:
+        """The R waves that the scanner saw, and where they were found; "" if nowhere."""
+        since = np.array([head.physiology_time_stamp[0] for head in heads]) * TICK_S
+        triggers = (times - since)[np.append(True, np.diff(since) < 0)]
+        if self.signals == "auto" and _plausible(triggers):
+            return triggers, "ECG triggers"
+        if ecg and _plausible(beats := gating.beats_in_ecg(*ecg)):
+            return beats, "ECG"
+        return triggers, ""
+
+
+def _recorded(
+    waveforms: list[ismrmrd.Waveform], kind: int, first_stamp: int, end_s: float
+) -> tuple[Array, Array] | None:
+    """The samples (channels, n) of one kind of waveform and their times, if they vary and cover the plane."""
+    own = [each for each in waveforms if each.waveform_id == kind and each.data.size and each.sample_time_us > 0]
+    own = [each for each in own if len(each.data) == len(own[0].data)]
+    if not own:
+        return None
+    samples = np.concatenate([each.data for each in own], 1).astype(float)
+    times = np.concatenate(
+        [seconds_between(first_stamp, w.time_stamp) + np.arange(w.data.shape[1]) * w.sample_time_us / 1e6 for w in own]
+    )
+    return (samples, times) if np.ptp(samples, 1).any() and times[0] < 1 and times[-1] > end_s - 1 else None

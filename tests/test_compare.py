@@ -1,0 +1,204 @@
+"""`kostal compare`, its measures and its page; and many files at once."""
+
+import contextlib
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import cartesian
+import ismrmrd
+import numpy as np
+import peers
+import pytest
+import scans
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from kostal.cli.main import main
+from kostal.evaluation.movies import edge_measures, equivalent_spokes, lag_frames
+from kostal.evaluation.regions import Regions
+from kostal.evaluation.statistics import bland_altman, holm, paired_tests
+from kostal.streams.cohort import each_file
+
+ODD_LABEL = "<script>alert(1)</script>&amp;$\\x$"
+
+
+def table(path):
+    with path.open() as file:
+        return {(row["scan"], row["method"], row["measure"]): float(row["value"]) for row in csv.DictReader(file)}
+
+
+@pytest.mark.parametrize("delay", [-0.7, 0, 0.3, 1.5, 5.8])
+def test_a_planted_lag_is_found(delay):
+    def movie(times):
+        return np.array([scans.disc((24, 24), 0, 0, 6 + 2 * np.sin(time / 4)) for time in times])
+
+    assert lag_frames(movie(np.arange(80) - delay), movie(np.arange(80))) == pytest.approx(delay, abs=0.1)
+
+
+def test_equivalents_edges_and_statistics_by_hand():
+    assert equivalent_spokes([10, 20, 40], [0.5, 0.7, 0.9], 0.8, rising=True) == pytest.approx(30)
+    assert equivalent_spokes([10, 20, 40], [4, 2, 3], 1, rising=False) == np.inf
+    image = np.tile([0, 0, 0, 1, 4, 5, 5, 5.0], (8, 1)) + (np.arange(8)[:, None] == 7) * [0.5, -0.5, 0, 0, 0, 0, 0, 0]
+    blood = (np.arange(8)[:, None] == 7) & (np.arange(8) < 2)
+    assert edge_measures(image[None], blood, (0, 2, 7, 2)) == pytest.approx({"cnr": 10, "sharpness": 3})
+    np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03])), [0.06, 0.03, 0.06])
+    assert bland_altman(np.array([11, 13, 15]), np.full(3, 10)) == pytest.approx((3, 3 - 3.92, 3 + 3.92))
+    # Six scans in one order: chi-square is 12 on two degrees of freedom, and 2 of 64 sign patterns are as extreme.
+    overall, pairwise = paired_tests(np.arange(1, 7)[:, None] * np.array([1.0, 2, 3]))
+    assert (overall, *pairwise) == pytest.approx((np.exp(-6), 2 * 2 / 64, 2 * 2 / 64))
+
+
+@given(st.text("ab=,. 19-#\te", max_size=20))
+def test_any_region_is_finite_or_refused(text):
+    with contextlib.suppress(ValueError):
+        assert all(len(shape) in (3, 4) and np.isfinite(shape).all() for shape in Regions.parse([text]).shapes.values())
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """Two planes, and another program's images of 16 spokes each: the truth, blurred."""
+    folder = tmp_path_factory.mktemp("report")
+    raw, other, heart = folder / "Jane Doe.h5", folder / "Jane Doe stock.h5", folder / "other.npy"
+    np.save(heart, [scans.anatomy() + scans.disc((64, 64), 6, -5, 4 + np.sin(phase)) for phase in np.arange(6)])
+    planes = ["--cine", "phantom", "--cine", str(heart), "--truth", str(folder / "truth.npy")]
+    assert main(["simulate", "--matrix", "64", "--coils", "8", "--frames", "24", *planes, "-o", str(raw)]) == 0
+    truth = np.load(folder / "truth.npy")
+    with ismrmrd.Dataset(str(other), "2027-01-02 10:00:00") as dataset:
+        for spoke in range(15, 480, 16):
+            pixels = 7 * ndimage.gaussian_filter(truth[spoke // 10], 0.4)
+            image = ismrmrd.Image.from_array(pixels, transpose=False, acquisition_time_stamp=int((spoke - 3) * 1.34))
+            dataset.append_image("image_0", image)
+    (folder / "Jane Doe.regions").write_text("\ufeffblood = 27, 38, 2\r\nwall=20,38,40,38 # across\r\n")
+    methods = "kostal_live", "gridding", "gridding+Gridding.window_spokes=60"
+    assert (
+        main(["compare", str(raw), "-c", *methods, "--images", f"{ODD_LABEL}={other}", "-o", str(folder / "r.html")])
+        == 0
+    )
+    return folder / "r.html"
+
+
+def test_the_radial_measures(report):
+    values = table(report.with_suffix(".csv"))
+    live, grid, window, other = (
+        {measure: value for (_, name, measure), value in values.items() if name == method}
+        for method in ("kostal_live", "gridding", "gridding+window_spokes=60", ODD_LABEL)
+    )
+    assert other["mse_heart"] < live["mse_heart"] < grid["mse_heart"] / 3
+    assert window["mse_coils"] < grid["mse_coils"] < grid["mse_heart"]
+    assert grid["dynamic_spokes_mse"] == pytest.approx(10, abs=2)
+    assert grid["static_spokes_mse"] < 13 < 20 < live["static_spokes_mse"]
+    assert abs(grid["lag_ms"]) < 10 < window["lag_ms"]
+    assert live["recovery_ssim_ms"] < 110
+    assert 70 < other["sharpness_percent"] < 100
+    assert grid["GFLOP with 8 coils"] > 2 * grid["GFLOP with 2 coils"] > 0
+    assert 0.02 < live["frame_gflop"] < 0.2
+    assert "Jane" not in report.read_text() + report.with_suffix(".csv").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+def test_the_page_in_a_browser(report):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page, requests = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", requests.append)
+        page.goto(report.as_uri())
+        assert page.locator("figcaption").all_inner_texts()[-1] == ODD_LABEL
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+        before = [screen.screenshot() for screen in page.locator(".screen").all()]
+        page.get_by_label("Frame", exact=True).fill("40")
+        assert all(
+            screen.screenshot() != old for screen, old in zip(page.locator(".screen").all(), before, strict=True)
+        )
+        page.get_by_text("Play", exact=True).click()
+        page.locator("output", has_not_text="41 of 48").wait_for()
+    assert requests == [report.as_uri()]
+
+
+def test_a_mapping_cohort_goes_on_past_a_bad_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for seed in "12":
+        assert main(f"simulate -c pgds_t2 --matrix 48 --coils 4 --seed {seed} -o {seed}.h5".split()) == 0
+    Path("bad.h5").write_text("not raw data")
+    assert main(["compare", "1.h5", "bad.h5", "2.h5", "--set", "Pgds.steps=4", "--region", "lv=26,23,2", "-j", "2", "-o", "r.html"]) == 1
+    assert "bad.h5 is not an MRD file" in capsys.readouterr().err
+    values, page = table(tmp_path / "r.csv"), Path("r.html").read_text()
+    for scan in "Scan 1", "Scan 3":
+        assert values[scan, "pgds_t2", "psnr_db"] > values[scan, "pgds_t2+recipe=dds", "psnr_db"]
+        assert values[scan, "pgds_t2", "T2 in lv, mean, ms"] == pytest.approx(200, rel=0.15)
+    assert all(text in page for text in ("Scan 2 failed", "Friedman", "Bland-Altman"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("compare RAW -o r.pdf", "must end in .html"),
+        ("compare RAW -o r.html", "XD-GRASP needs 4 s"),
+        ("compare RAW -c compare -o r.html", "several methods"),
+        ("compare RAW -c lalm lalm -o r.html", "a name of its own"),
+        ("compare RAW --region a=1 -o r.html", "neither NAME=x,y,radius"),
+        ("compare RAW --images a=RAW -o r.html", "holds no MRD images"),
+        ("compare RAW RAW --images a=b.h5 -o r.html", "must contain {stem}"),
+        ("recon RAW RAW -o {stem}.h5", "outputs of their own"),
+    ],
+)
+def test_refusals_leave_nothing(arguments, message, raw_file, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments.replace("RAW", str(raw_file)).split()) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_process_that_dies_takes_no_other_file_with_it():
+    assert each_file(["a", "b"], [partial(os._exit, 9), int], 2, None) == [None, 0]
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """A real Dask scheduler and two workers, on loopback."""
+    address, dask = f"tcp://127.0.0.1:{peers.free_port()}", [sys.executable, "-m", "dask"]
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [["scheduler", "--port", address.rpartition(":")[2]]] + [
+        ["worker", address, "--nthreads", "1", "--no-nanny"]
+    ] * 2
+    with contextlib.ExitStack() as stack:
+        for command in commands:
+            process = stack.enter_context(
+                subprocess.Popen([*dask, *command, *local], stderr=subprocess.DEVNULL, cwd="/")
+            )
+            stack.callback(process.kill)
+        yield address
+
+
+def test_files_and_planes_on_a_dask_cluster(scheduler, raw_file, messages, tmp_path):
+    def kostal(*arguments):
+        command = [*peers.KOSTAL, "recon", *map(str, arguments), "--scheduler", scheduler]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200, check=False)
+
+    shutil.copy(raw_file, tmp_path / "copy.h5")
+    result = kostal(raw_file, "missing.h5", "copy.h5", "-c", "gridding", "-o", "{stem}_images.h5")
+    assert (result.returncode, "missing.h5 does not exist" in result.stderr) == (1, True)
+    for name in "raw_images.h5", "copy_images.h5":
+        np.testing.assert_array_equal(
+            scans.pixels(scans.load_images(tmp_path / name)), peers.movie(messages, "gridding")
+        )
+
+    volume = (
+        np.repeat(cartesian.echoes()[:, None, 16:32, 16:32], 16, 1)[:, None]
+        * scans.coil_maps((16, 16), 3, 16)[..., None]
+    )
+    kspace, readouts = cartesian.transform(100 * volume, (-3, -2, -1)).astype(np.complex64), []
+    for partition in range(16):
+        readouts += cartesian.readouts(kspace[:, :, partition], kspace_encode_step_2=partition)
+    xml = cartesian.header((16, 16, 16), (16, 16, 16))
+    scans.save(tmp_path / "volume.h5", xml, readouts)
+    assert "on the cluster" in kostal("volume.h5", "-c", "pgds_t2", "--set", "Pgds.steps=2", "-o", "maps.h5").stdout
+    here = cartesian.of_role(peers.images(readouts, "pgds_t2", xml, Pgds__steps=2), "T2")
+    np.testing.assert_allclose(cartesian.of_role(scans.load_images(tmp_path / "maps.h5", 13), "T2"), here, 1e-3)
