@@ -19,11 +19,11 @@ class Lalm(FrameGadget):
 
     profiles_per_frame: int = setting(10, "The footprint: spokes in each frame of a batch.", 1, 512)
     rotations_per_reconstruction: int = setting(4, "Frames in a batch. The newest is the image.", 1, 32)
-    lambda_: float = setting(0.003, "The weight of total variation, with bright tissue as 1.", 0, 100)
+    lambda_: float = setting(0.004, "The weight of total variation, with bright tissue as 1.", 0, 100)
     huber_value: float = setting(0.001, "Differences below this count by their square.", 0, 100)
     number_of_iterations: int = setting(20, "Passes through the subsets, from a blank image.", 1, 10_000)
     coils_per_subset: int = setting(2, "Coils in each subset.", 1, 256)
-    damping: float = setting(1.0, "The step, as a share of the longest that the subsets' curvature allows.", 1e-6, 2)
+    damping: float = setting(0.6, "The step, as a share of the longest that the subsets' curvature allows.", 1e-6, 1)
 
     def follow_plane(self) -> Callable[[Frame], CoilImages]:
         tracker, window = SenseTracker(self.scan.header.shape), None

@@ -4,19 +4,28 @@ Each step takes Tweedie's estimate, moves it toward the data, replaces magnitude
 noise for the next level. docs/architecture.md explains where the default recipe departs from the paper's.
 """
 
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..mri.arrays import Array, root_sum_of_squares
-from ..mri.cartesian import CartesianData, conjugate_gradients
+from ..mri.cartesian import CartesianData
 from ..mri.planes import Plane
 from ..mri.relaxation import SignalModel
 from ..mri.sensitivities import refined_maps
 from .prior import LEVEL, SIGMA_MAX, SIGMA_MIN, Prior
 
 REFINE_BELOW_SIGMA = 2.0
-REFINE_EVERY = 3
+REFINE_EVERY = 3  # steps
+FULLY_SAMPLED_STEPS = 5
+# Of a weighed recipe, chosen on simulated scans of held-out people.
+LAST_SIGMA = 1.5  # times the data's noise
+CURVE = 1.7  # above 1, more steps fall on low sigma
+PRIOR_WEIGHT = 0.7
+OVERSHOOT = 1.4
+MISFIT = 10  # how far real signals lie from their atom, times the data's noise
+N_AVERAGED = 3
 
 
 @dataclass(frozen=True)
@@ -28,16 +37,9 @@ class Recipe:
     first_sigma: float
     together: bool  # the prior sees principal components of all contrasts, not each contrast by itself
     weighed: bool  # the data and the dictionary count by the measured noise, not absolutely
-    last: float = 1.5  # weighed: the last sigma, in the data's noise
-    curve: float = 1.7  # above 1, more steps fall on low sigma
-    overshoot: float = 1.4
-    misfit: float = 10.0  # how far real signals lie from their atom, in the data's noise
-    lam: float = 0.7
-    avg: int = 3
-    before: bool = True
 
 
-PAPER = Recipe(50, 5, 3, 0.5, SIGMA_MAX, together=False, weighed=False, curve=1, overshoot=1, avg=1)
+PAPER = Recipe(50, 5, 3, 0.5, SIGMA_MAX, together=False, weighed=False)
 RECIPES = {
     "default": Recipe(18, 6, 2, 0, 1.5, together=True, weighed=True),
     "paper": PAPER,
@@ -78,60 +80,49 @@ def projected(model: SignalModel, images: Array, share: float = 1) -> Array:
     return images * gains.T.reshape(images.shape)
 
 
-def _toward_data(data: CartesianData, maps: Array, start: Array, damping: float, n_iterations: int) -> Array:
-    """Toward the least |A x - y|^2 + damping |x - start|^2."""
-    normal, weight = data.normal(maps), np.float32(damping)
-    residual = data.adjoint(maps) - normal(start)
-    return start + conjugate_gradients(lambda images: normal(images) + weight * images, residual, n_iterations)
+def _sigmas(recipe: Recipe, noise: float, counts: Array) -> Array:
+    if not recipe.weighed:
+        return np.geomspace(recipe.first_sigma, SIGMA_MIN, recipe.steps)
+    last = max(SIGMA_MIN, LAST_SIGMA * noise / np.sqrt(np.median(counts[counts > 0])))
+    sigmas = last * max(1, recipe.first_sigma / last) ** np.linspace(1, 0, recipe.steps) ** CURVE
+    return sigmas[-FULLY_SAMPLED_STEPS:] if counts.all() else sigmas
 
 
 def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed: int) -> Array:
     """Complex images (contrasts, y, x)."""
-    kspace, counts, maps, noise = plane.kspace, plane.counts, plane.maps, plane.noise
-    magnitudes = np.abs(CartesianData(kspace, (counts > 0).astype(np.float32)).adjoint(maps))
+    maps, rng = plane.maps, np.random.default_rng(seed)
+    magnitudes = np.abs(CartesianData(plane.kspace, (plane.counts > 0).astype(np.float32)).adjoint(maps)).astype(float)
     level = np.percentile(root_sum_of_squares(magnitudes) if recipe.together else magnitudes.max(0), 99)
-    scale = np.float32(LEVEL / max(level, 20 * noise, 1e-30))
-    data, rng = CartesianData(kspace * scale, counts), np.random.default_rng(seed)
-    # With several averages the images are cleaner than a sample.
-    noise = max(noise * scale, SIGMA_MIN / recipe.last)
-    floor = (
-        max(SIGMA_MIN, recipe.last * noise / np.sqrt(np.median(counts[counts > 0]))) if recipe.weighed else SIGMA_MIN
-    )
-    sigmas = floor * max(1, recipe.first_sigma / floor) ** np.linspace(1, 0, recipe.steps) ** recipe.curve
-    if recipe.weighed and counts.all():
-        sigmas = sigmas[-5:]  # nothing is aliased
+    scale = np.float32(LEVEL / max(level, 20 * plane.noise, 1e-30))
+    data, noise = CartesianData(plane.kspace * scale, plane.counts), max(plane.noise * scale, SIGMA_MIN / LAST_SIGMA)
+    sigmas = _sigmas(recipe, noise, plane.counts)
 
     def fresh_noise(sigma: float) -> Array:
         return np.float32(sigma) * rng.standard_normal((*magnitudes.shape, 2), np.float32).view(np.complex64)[..., 0]
 
-    noisy = clean = _toward_data(data, maps, np.zeros(magnitudes.shape, np.complex64), 0.01, recipe.cg_iterations)
-    if not recipe.weighed:
-        noisy = noisy + fresh_noise(sigmas[0])
-    last: list[Array] = []
+    clean = data.fitted(maps, np.zeros(magnitudes.shape, np.complex64), 0.01, recipe.cg_iterations)
+    noisy, newest = clean if recipe.weighed else clean + fresh_noise(sigmas[0]), deque[Array](maxlen=N_AVERAGED)
     for step, (sigma, following) in enumerate(zip(sigmas, [*sigmas[1:], 0], strict=True)):
         if recipe.together:
             clean = _denoised_together(prior, noisy, clean, sigma, step)
         else:
             clean = np.concatenate(prior(list(noisy[:, None]), sigma, step))
         matching = recipe.match_every and step % recipe.match_every == 0
-        share = sigma**2 / (sigma**2 + (recipe.misfit * noise) ** 2) if recipe.weighed else 1
-        if matching and recipe.before:
-            clean = projected(model, clean, share)
-        last = [*last, clean][-recipe.avg :]
+        if matching and recipe.weighed:
+            clean = projected(model, clean, sigma**2 / (sigma**2 + (MISFIT * noise) ** 2))
+        newest.append(clean)
         if not following:
             break
-        removed = (noisy - clean) * np.float32(following / sigma * np.sqrt(1 - recipe.eta**2))
-        if sigma < REFINE_BELOW_SIGMA and step % REFINE_EVERY == 0 and step < len(sigmas) - recipe.avg:
+        kept_noise = (noisy - clean) * np.float32(following / sigma * np.sqrt(1 - recipe.eta**2))
+        if sigma < REFINE_BELOW_SIGMA and step % REFINE_EVERY == 0 and step < len(sigmas) - N_AVERAGED:
             maps, turn = refined_maps(data, maps, clean)
-            clean, removed = clean * turn, removed * turn
+            clean, kept_noise = clean * turn, kept_noise * turn
         if recipe.weighed:
-            moved = _toward_data(
-                data, maps, clean - removed, recipe.lam * (noise / following) ** 2, recipe.cg_iterations
-            )
-            moved = clean + np.float32(recipe.overshoot) * (moved - clean)
+            damping = PRIOR_WEIGHT * (noise / following) ** 2
+            moved = data.fitted(maps, clean - kept_noise, damping, recipe.cg_iterations)
+            moved = clean + np.float32(OVERSHOOT) * (moved - clean)
         else:
-            moved = _toward_data(data, maps, clean, 0, recipe.cg_iterations)
-        if matching and not recipe.before:
-            moved = projected(model, moved, share)
-        noisy = moved + removed + (fresh_noise(recipe.eta * following) if recipe.eta else 0)
-    return np.mean(last, 0) / scale
+            moved = data.fitted(maps, clean, 0, recipe.cg_iterations)
+            moved = projected(model, moved) if matching else moved
+        noisy = moved + kept_noise + (fresh_noise(recipe.eta * following) if recipe.eta else 0)
+    return (np.mean(newest, 0) if recipe.weighed else clean) / scale

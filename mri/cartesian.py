@@ -48,6 +48,12 @@ class CartesianData:
 
         return lambda images: self._each(lambda contrast: one(contrast, images[contrast]))
 
+    def fitted(self, maps: Array, start: Array, damping: float, n_iterations: int) -> Array:
+        """Conjugate-gradient steps toward the least |A x - y|^2 + damping |x - start|^2."""
+        normal, weight = self.normal(maps), np.float32(damping)
+        residual = self.adjoint(maps) - normal(start)
+        return start + conjugate_gradients(lambda images: normal(images) + weight * images, residual, n_iterations)
+
     def map_gradient(self, maps: Array, images: Array) -> Array:
         """The residual of each coil times the conjugate images, summed over the contrasts: (coils, y, x)."""
 

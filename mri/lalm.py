@@ -83,4 +83,6 @@ class Lalm:
 
 def _gradient(frames: Sequence[tuple[Projection, Array, Array]], images: Array) -> Array:
     pairs = zip(images, frames, strict=True)
-    return -np.array([encoding.residual_image(image, samples, density) for image, (encoding, samples, density) in pairs])
+    return -np.array(
+        [encoding.residual_image(image, samples, density) for image, (encoding, samples, density) in pairs]
+    )

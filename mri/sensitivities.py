@@ -6,13 +6,16 @@ Maps have unit length in every pixel, and take up the images' smooth phase, so t
 import numpy as np
 from scipy import linalg, ndimage
 
-from .arrays import Array, Shape, crop, positions, root_sum_of_squares, to_images
+from .arrays import Array, Shape, crop, positions, root_sum_of_squares, to_images, to_kspace
 from .cartesian import CartesianData
 
 N_COSINES = 20  # a side
 STIFFNESS = 1e-4
 CENTRE = 12  # the radius of the part of k-space that gives the first estimate, in samples
 LEAST_COVERED = 0.7
+JOINT_SIDE = 32
+JOINT_ROUNDS = (1, 6, 12), (2, 8, 14)  # rank, cosines, rounds
+JOINT_DAMPING = 0.05
 
 
 class _SmoothFit:
@@ -59,16 +62,6 @@ def _first_gains(kspace: Array, counts: Array) -> Array:
     return signs * strengths / (strengths.max() or 1)
 
 
-def _common_kspace(kspace: Array, counts: Array, gains: Array) -> Array:
-    """The samples (coils, n) that, times a number for each contrast, best explain `kspace` (contrasts, coils, n)."""
-    for _ in range(6):
-        cover = np.abs(gains) ** 2 @ counts
-        common = np.einsum("c,cjk,ck->jk", gains.conj(), kspace, counts) / (cover + 1e-3 * cover.max() + 1e-30)
-        power = counts @ np.square(np.abs(common)).sum(0)
-        gains = np.einsum("jk,cjk,ck->c", common.conj(), kspace, counts) / (power + 1e-6 * power.max() + 1e-30)
-    return common
-
-
 def _centre_window(shape: Shape) -> Array:
     """A taper (ky, kx) over the part of k-space that gives the first maps."""
     radius = np.hypot(positions(shape[0])[:, None], positions(shape[1])) / (CENTRE + 0.5)
@@ -83,32 +76,53 @@ def has_centre(counts: Array) -> bool:
 
 def first_maps(kspace: Array, counts: Array) -> Array:
     """From `kspace` (contrasts, coils, ky, kx): the brightest contrast that has the centre, or else all together."""
-    window = _centre_window(kspace.shape[2:])
-    inside = window > 0
-    centre, measured = kspace[..., inside], counts[:, inside] > 0
-    covered = measured @ window[inside] / window.sum()
     if not has_centre(counts):
         raise ValueError(
             "the contrasts together leave too much of the centre of k-space unmeasured to estimate coil maps; "
             "acquire calibration lines, or other lines in each contrast"
         )
-    whole = covered >= min(0.97, max(covered.max(), 0.9))
-    common = np.zeros(kspace.shape[1:], np.complex64)
-    if whole.any():
-        common[:, inside] = centre[np.where(whole, np.square(np.abs(centre)).sum((1, 2)), -1).argmax()]
-    else:
-        common[:, inside] = _common_kspace(centre, measured, _first_gains(kspace, counts))
-    blurred = to_images(common * window)
+    window = _centre_window(kspace.shape[2:])
+    covered = (counts > 0).reshape(len(counts), -1) @ window.ravel() / window.sum()
+    if (whole := covered >= min(0.97, max(covered.max(), 0.9))).any():
+        return _maps_of(kspace[np.where(whole, np.square(np.abs(kspace * window)).sum((1, 2, 3)), -1).argmax()])
+    small = tuple(np.minimum(JOINT_SIDE, window.shape).tolist())
+    filled = np.zeros(kspace.shape[1:], np.complex64)
+    crop(filled, small)[:] = _filled_centre(crop(kspace, small), (crop(counts, small) > 0).astype(np.float32))
+    return _maps_of(filled)
+
+
+def _maps_of(kspace: Array, n_cosines: int = N_COSINES) -> Array:
+    """From the centre of one contrast (coils, ky, kx)."""
+    blurred = to_images(kspace * _centre_window(kspace.shape[1:]))
     magnitude = root_sum_of_squares(blurred)
     weighted, signs = blurred * magnitude, np.ones_like(magnitude)
     # After an inversion some tissue is negative. That is the image's sign, not the coils'.
-    for n_cosines in 4, 6, N_COSINES:
-        maps = _SmoothFit(window.shape, n_cosines)(weighted * signs, magnitude**2)
+    for count in 4, min(6, n_cosines), n_cosines:
+        maps = _SmoothFit(magnitude.shape, count)(weighted * signs, magnitude**2)
         signs = np.sign((maps.conj() * blurred).real.sum(0))
     return _unit(maps)
 
 
-def refined_maps(data: CartesianData, maps: Array, images: Array) -> tuple[Array, Array]:
+def _filled_centre(kspace: Array, counts: Array) -> Array:
+    """The contrasts' first principal component without gaps, by fitting smooth maps and low-rank images in turn.
+
+    Merging the contrasts' lines as they are would leave ghosts in the maps, so both models start out stiff.
+    """
+    gains, data = _first_gains(kspace, counts), CartesianData(kspace, counts)
+    merged = np.tensordot(gains, kspace, 1) / (np.tensordot(gains**2, counts, 1) + 1e-6)
+    maps = _maps_of(merged, JOINT_ROUNDS[0][1])
+    images = (gains[:, None, None] * (maps.conj() * to_images(merged)).sum(0)).astype(np.complex64)
+    for rank, n_cosines, n_rounds in JOINT_ROUNDS:
+        for _ in range(n_rounds):
+            flat = data.fitted(maps, images, JOINT_DAMPING, 3).reshape(len(images), -1)
+            basis = np.linalg.eigh(flat @ flat.conj().T)[1][:, -rank:]
+            images = (basis @ (basis.conj().T @ flat)).reshape(images.shape)
+            maps, turn = refined_maps(data, maps, images, n_cosines)
+            images = images * turn
+    return np.tensordot(basis[:, -1].conj(), np.where(counts[:, None], kspace, to_kspace(images[:, None] * maps)), 1)
+
+
+def refined_maps(data: CartesianData, maps: Array, images: Array, n_cosines: int = N_COSINES) -> tuple[Array, Array]:
     """Better maps, and the factor (y, x) that carries images over to them.
 
     The model fills the unmeasured samples, and smooth maps are fitted to the coil images that result.
@@ -117,5 +131,5 @@ def refined_maps(data: CartesianData, maps: Array, images: Array) -> tuple[Array
     turn = np.exp(0.5j * np.angle(np.square(images).sum(0)))
     # Maps from a separate calibration, which these data cannot correct, take up the phase alone.
     weighted = (maps * power + (data.map_gradient(maps, images) if has_centre(data.counts) else 0)) * turn
-    better = _unit(_SmoothFit(power.shape, N_COSINES)(weighted, power))
+    better = _unit(_SmoothFit(power.shape, n_cosines)(weighted, power))
     return better, np.exp(1j * np.angle((better.conj() * maps).sum(0)))

@@ -50,7 +50,7 @@ def test_lalm_reaches_the_minimum_that_lbfgs_finds(coils_per_subset, excess):
 
     best = optimize.minimize(cost, np.zeros(6 * 256), jac=True, method="L-BFGS-B", options={"ftol": 1e-12})
     frames = [(y.astype(np.complex64), k.astype(np.float32)) for y, k in zip(data, trajectories, strict=True)]
-    ours = Lalm(weight, huber, 200, coils_per_subset, 1)(frames, CoilMaps(maps.astype(np.complex64), shape))
+    ours = Lalm(weight, huber, 200, coils_per_subset, 0.6)(frames, CoilMaps(maps.astype(np.complex64), shape))
     assert cost(ours.astype(complex).ravel().view(float))[0] == pytest.approx(best.fun, rel=excess)
     assert np.linalg.norm(ours.ravel() - best.x.view(complex)) < 3 * excess**0.5 * np.linalg.norm(best.x)
 

@@ -127,7 +127,25 @@ def test_a_mapping_cohort_goes_on_past_a_bad_file(tmp_path, monkeypatch, capsys)
     for seed in "12":
         assert main(f"simulate -c pgds_t2 --matrix 48 --coils 4 --seed {seed} -o {seed}.h5".split()) == 0
     Path("bad.h5").write_text("not raw data")
-    assert main(["compare", "1.h5", "bad.h5", "2.h5", "--set", "Pgds.steps=4", "--region", "lv=26,23,2", "-j", "2", "-o", "r.html"]) == 1
+    assert (
+        main(
+            [
+                "compare",
+                "1.h5",
+                "bad.h5",
+                "2.h5",
+                "--set",
+                "Pgds.steps=4",
+                "--region",
+                "lv=26,23,2",
+                "-j",
+                "2",
+                "-o",
+                "r.html",
+            ]
+        )
+        == 1
+    )
     assert "bad.h5 is not an MRD file" in capsys.readouterr().err
     values, page = table(tmp_path / "r.csv"), Path("r.html").read_text()
     for scan in "Scan 1", "Scan 3":

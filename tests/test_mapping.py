@@ -152,7 +152,9 @@ def test_one_anatomy_however_it_is_recorded(name):
 def test_inverted_contrasts_that_share_no_line():
     (density, t2), times = cartesian.tissue(), np.array([50, 200, 1200, 3500])
     kspace = cartesian.kspace_of(density * (1 - 2 * np.exp(-times[:, None, None] / (12 * t2))), 8)
-    images = run(cartesian.readouts(kspace, cartesian.pattern(4, SIZE, 2, 0)), cartesian.header(ti=times / 1000), "pgds_t1")
+    images = run(
+        cartesian.readouts(kspace, cartesian.pattern(4, SIZE, 2, 0)), cartesian.header(ti=times / 1000), "pgds_t1"
+    )
     assert t2_error(of_role(images, "T1")[0] / 12) < 0.03
 
 
