@@ -35,7 +35,8 @@ def _requests(options: Namespace) -> list[Request]:
 
     return [
         dataclasses.replace(
-            common, path=scan.absolute(), images={label: for_scan(path, scan).absolute() for label, path in images.items()},
+            common, path=scan.absolute(),
+            images={label: for_scan(path, scan).absolute() for label, path in images.items()},
             reference=own(options.reference, scan), noise=own(options.noise, scan), most_frames=options.frames,
             with_pictures=number < N_ILLUSTRATED, with_costs=not number,
         )

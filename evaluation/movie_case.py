@@ -115,7 +115,8 @@ class MovieCase:
                 if waits := [frames_to_recover(errors[name][p], gridded[name][p], rising) for p in self.planes[1:]]:
                     scores[f"recovery_{name}_ms"] = float(np.median(waits)) * self.frame_ms
             longest = max((np.flatnonzero(self.steady[p]) + p.start for p in self.planes), key=len)
-            scores["lag_ms"] = lag_frames(inner[longest], truth[longest]) * self.frame_ms
+            if paired[longest].mean() > 0.4:  # fewer frames do not show the motion
+                scores["lag_ms"] = lag_frames(inner[longest], truth[longest]) * self.frame_ms
             if blood is not None and line is not None:
                 own, best = (edge_measures(each[scored], blood, line) for each in (shown[method], self.reference))
                 scores |= {f"{name}_percent": 100 * own[name] / (best[name] or np.nan) for name in own}

@@ -141,7 +141,8 @@ def write_report(scans: Sequence[Sequence[Case] | None], path: Path) -> None:
         parts.append(
             "<section><h2>Cohort</h2><p>Medians, with the first and third quartile. Each p is Wilcoxon's two-sided "
             "signed-rank test against the first method of its row, with Holm's correction within the row. The tests "
-            f"take scans to be independent, which slices of one person are not.</p>{_table(*cohort_rows(list(named.values())))}</section>"
+            "take scans to be independent, which slices of one person are not.</p>"
+            f"{_table(*cohort_rows(list(named.values())))}</section>"
         )
     parts += [_section(name, case) for name, case in named.items()]
     path.write_text(TEMPLATE.read_text("utf-8").replace("<!-- results -->", "\n".join(parts)), "utf-8")

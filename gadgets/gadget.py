@@ -52,7 +52,7 @@ class FrameGadget(Gadget):
     takes = Frame
 
     def follow_plane(self) -> Callable[[Frame], Message]:
-        """A function of one frame, holding fresh state."""
+        """A function of one frame, holding fresh state. It may give None, to leave the frame out."""
         raise NotImplementedError
 
     def after_frame(self) -> None:
@@ -66,5 +66,6 @@ class FrameGadget(Gadget):
                 continue
             if convert is None or message.restart:
                 convert = self.follow_plane()
-            yield convert(message)
+            if (converted := convert(message)) is not None:
+                yield converted
             self.after_frame()

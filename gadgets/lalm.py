@@ -1,3 +1,4 @@
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -24,17 +25,20 @@ class Lalm(FrameGadget):
     number_of_iterations: int = setting(20, "Passes through the subsets, from a blank image.", 1, 10_000)
     coils_per_subset: int = setting(2, "Coils in each subset.", 1, 256)
     damping: float = setting(0.6, "The step, as a share of the longest that the subsets' curvature allows.", 1e-6, 1)
+    every: int = setting(1, "Give only every n-th frame's image, to save time. Those images stay the same.", 1, 1000)
 
-    def follow_plane(self) -> Callable[[Frame], CoilImages]:
-        tracker, window = SenseTracker(self.scan.header.shape), None
+    def follow_plane(self) -> Callable[[Frame], CoilImages | None]:
+        tracker, window, numbers = SenseTracker(self.scan.header.shape), None, itertools.count(1)
         solver = lalm.Lalm(
             self.lambda_, self.huber_value, self.number_of_iterations, self.coils_per_subset, self.damping
         )
 
-        def convert(frame: Frame) -> CoilImages:
+        def convert(frame: Frame) -> CoilImages | None:
             nonlocal window
             sense = tracker(frame.kspace, frame.trajectory)
             window = frame.after(window).last(self.profiles_per_frame * self.rotations_per_reconstruction)
+            if next(numbers) % self.every:
+                return None
             ends = range(len(window.heads), 0, -self.profiles_per_frame)
             parts = [slice(max(0, end - self.profiles_per_frame), end) for end in reversed(ends)]
             batch = [(window.kspace[:, part] / np.float32(sense.scale), window.trajectory[part]) for part in parts]

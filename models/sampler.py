@@ -20,12 +20,12 @@ REFINE_BELOW_SIGMA = 2.0
 REFINE_EVERY = 3  # steps
 FULLY_SAMPLED_STEPS = 5
 # Of a weighed recipe, chosen on simulated scans of held-out people.
-LAST_SIGMA = 1.5  # times the data's noise
-CURVE = 1.7  # above 1, more steps fall on low sigma
-PRIOR_WEIGHT = 0.7
-OVERSHOOT = 1.4
+LAST_SIGMA = 2.6  # times the data's noise
+CURVE = 1.5  # above 1, more steps fall on low sigma
+PRIOR_WEIGHT = 0.9
+OVERSHOOT = 1.6
 MISFIT = 10  # how far real signals lie from their atom, times the data's noise
-N_AVERAGED = 3
+AVERAGED_SHARE = 0.3  # of the steps; the last ones differ by their view of the images
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Recipe:
 
 PAPER = Recipe(50, 5, 3, 0.5, SIGMA_MAX, together=False, weighed=False)
 RECIPES = {
-    "default": Recipe(18, 6, 2, 0, 1.5, together=True, weighed=True),
+    "default": Recipe(20, 5, 3, 0, 1.5, together=True, weighed=True),
     "paper": PAPER,
     "dds": replace(PAPER, match_every=0),
 }
@@ -96,12 +96,13 @@ def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed:
     scale = np.float32(LEVEL / max(level, 20 * plane.noise, 1e-30))
     data, noise = CartesianData(plane.kspace * scale, plane.counts), max(plane.noise * scale, SIGMA_MIN / LAST_SIGMA)
     sigmas = _sigmas(recipe, noise, plane.counts)
+    n_averaged = max(1, round(AVERAGED_SHARE * len(sigmas)))
 
     def fresh_noise(sigma: float) -> Array:
         return np.float32(sigma) * rng.standard_normal((*magnitudes.shape, 2), np.float32).view(np.complex64)[..., 0]
 
     clean = data.fitted(maps, np.zeros(magnitudes.shape, np.complex64), 0.01, recipe.cg_iterations)
-    noisy, newest = clean if recipe.weighed else clean + fresh_noise(sigmas[0]), deque[Array](maxlen=N_AVERAGED)
+    noisy, newest = clean if recipe.weighed else clean + fresh_noise(sigmas[0]), deque[Array](maxlen=n_averaged)
     for step, (sigma, following) in enumerate(zip(sigmas, [*sigmas[1:], 0], strict=True)):
         if recipe.together:
             clean = _denoised_together(prior, noisy, clean, sigma, step)
@@ -114,7 +115,7 @@ def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed:
         if not following:
             break
         kept_noise = (noisy - clean) * np.float32(following / sigma * np.sqrt(1 - recipe.eta**2))
-        if sigma < REFINE_BELOW_SIGMA and step % REFINE_EVERY == 0 and step < len(sigmas) - N_AVERAGED:
+        if sigma < REFINE_BELOW_SIGMA and step % REFINE_EVERY == 0 and step < len(sigmas) - n_averaged:
             maps, turn = refined_maps(data, maps, clean)
             clean, kept_noise = clean * turn, kept_noise * turn
         if recipe.weighed:

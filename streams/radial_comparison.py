@@ -182,7 +182,10 @@ class RadialComparison:
                 "XdGrasp"
             ):
                 continue
-            variants = [self.request.pipeline(method).set({"CoilCompression.n_coils": count}) for count in counts]
+            variants = [
+                self.request.pipeline(method).set_where_present({"CoilCompression.n_coils": count, "Lalm.every": 1})
+                for count in counts
+            ]
             times[label] = counts, [1000 * float(np.median(self._run(each, start).seconds[-3:])) for each in variants]
             operations[label] = counts, [self._flops(each) for each in variants]
             for count, ms, gflop in zip(counts, times[label][1], operations[label][1], strict=True):

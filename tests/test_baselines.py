@@ -59,6 +59,7 @@ def test_lalm_is_causal_and_beats_gridding(messages):
     images = peers.images(messages, "lalm")
     np.testing.assert_array_equal(peers.movie(messages[:-10], "lalm"), scans.pixels(images[:3]))
     assert len(images) == 4
+    assert scans.error(peers.movie(messages, "lalm", Lalm__every=2), scans.pixels(images[1::2])) < 0.01
     assert "CPU implementation" in images[0].meta["GADGETRON_ImageComment"]
     truth = scans.radial(40).truth
     assert scans.error(images[-1].data[0, 0], truth) < scans.error(peers.movie(messages, "gridding")[-1], truth) / 3

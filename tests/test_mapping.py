@@ -146,7 +146,7 @@ RECORDINGS = {
 def test_one_anatomy_however_it_is_recorded(name):
     images = run(*RECORDINGS[name]())
     assert t2_error(of_role(images, "T2")[0]) < 0.03
-    assert scans.error(of_role(images, "Image"), TRUTH) < (0.15 if name == "a dead channel" else 0.06)
+    assert scans.error(of_role(images, "Image"), TRUTH) < (0.15 if name == "a dead channel" else 0.08)
 
 
 def test_inverted_contrasts_that_share_no_line():

@@ -101,10 +101,16 @@ def _off_model(images: Array, rng: np.random.Generator) -> Array:
         images = images + sum(reach * _fields(count, size, 3, rng) * np.gradient(images, axis=axis) for axis in (1, 2))
     if rng.random() < 0.4:
         images = images * (1 + _log_uniform(0.003, 0.04, rng) * _fields(count, size, rng.integers(2, 12), rng))
-    if rng.random() < 0.6:
+    if rng.random() < 0.75:
         texture = _fields(count, size, round(size * min(1, rng.uniform(0.4, 1.4))), rng)
         strength = np.abs(images).max(0)
-        images = images + _log_uniform(0.002, 0.025, rng) * texture * strength / (strength + rng.uniform(0.01, 0.2))
+        images = images + _log_uniform(0.002, 0.035, rng) * texture * strength / (
+            strength + _log_uniform(0.003, 0.2, rng)
+        )
+    if rng.random() < 0.35:  # an image whose matrix is finer than its resolution
+        frequencies = np.arange(size, dtype=np.float32) / size
+        radius = np.hypot(frequencies[:, None] / rng.uniform(0.5, 1.1), frequencies / rng.uniform(0.5, 1.1))
+        images = fft.idctn(fft.dctn(images, axes=(1, 2)) / (1 + radius ** rng.uniform(3, 16)), axes=(1, 2))
     return images
 
 

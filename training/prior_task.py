@@ -15,7 +15,7 @@ from .cine import Cine
 from .contrasts import invented_contrasts
 from .recipes import PriorRecipe
 
-USED_SIGMA = 1.5  # the default sampler stays below this, so most examples do
+USED_SIGMAS = SIGMA_MIN, 0.06, 2.0  # the least, likeliest and most of the default sampler, and so of most examples
 N_VALIDATION_BATCHES = 16
 Batch = tuple[Array, Array, Array]  # clean planes, noise that is zero in unused planes, and sigma
 
@@ -52,8 +52,9 @@ class PriorTask(torch.utils.data.IterableDataset):
                 planes = np.concatenate(to_planes(_example(self.cines[index], recipe.size, n_images, rng)))
                 clean[number, : len(planes)] = planes
                 noise[number, : len(planes)] = rng.standard_normal(planes.shape, np.float32)
-            highest = np.where(rng.random(recipe.batch) < recipe.whole_range_share, SIGMA_MAX, USED_SIGMA)
-            sigma = SIGMA_MIN * (highest / SIGMA_MIN) ** rng.random(recipe.batch)
+            anywhere = rng.uniform(np.log(SIGMA_MIN), np.log(SIGMA_MAX), recipe.batch)
+            used = rng.triangular(*np.log(USED_SIGMAS), recipe.batch)
+            sigma = np.exp(np.where(rng.random(recipe.batch) < recipe.whole_range_share, anywhere, used))
             yield clean, noise, sigma.astype(np.float32).reshape(-1, 1, 1, 1)
 
     def loss(self, network: Any, batch: Batch, _step: int) -> Tensor:

@@ -1,0 +1,181 @@
+"""PGDS's benchmarks: python tests/benchmarks/mapping.py PART [--data FOLDER]. Exit status 1 if a target is missed.
+
+`speed` and `matching` are timed, so run them on an idle machine. `ablation`, `robustness` and `references` read the
+real series in FOLDER.
+"""
+
+import argparse
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+from threadpoolctl import threadpool_limits
+
+from kostal.evaluation.metrics import image_scores, map_scores
+from kostal.gadgets.arrays import run_messages
+from kostal.gadgets.header import Header
+from kostal.gadgets.mapping_arrays import by_role, fit_maps, reconstruct_maps
+from kostal.gadgets.pipeline import Pipeline
+from kostal.gadgets.sequence import SEQUENCES, read_sequence
+from kostal.mri.arrays import root_sum_of_squares, to_kspace
+from kostal.mri.coil_maps import enlarge
+from kostal.mri.sequence_text import described_model
+from kostal.mri.sequences import Timing
+from kostal.training.cine import smooth_field
+from kostal.training.mapping_scan import MappingScan, variable_density
+from kostal.training.receivers import complex_noise, random_maps
+
+RECIPES = {
+    "dds": {"Pgds.recipe": "dds"},
+    "paper": {"Pgds.recipe": "paper"},
+    "default, no matching": {"Pgds.match_every": 0},
+    "default": {},
+}
+
+
+def scanned(images, acceleration, snr_db=40, shift=0, seed=0):
+    """K-space of 10 simulated coils without calibration lines, and the coil-combined truth."""
+    rng, shape = np.random.default_rng(seed), images.shape[1:]
+    maps = enlarge(random_maps(10, rng), shape, 2) * np.exp(0.7j * smooth_field(shape, 5, rng))
+    moved = np.array([ndimage.shift(image, rng.uniform(-shift, shift, 2)) for image in images]) if shift else images
+    truth = np.abs(images) * root_sum_of_squares(maps)
+    noise = np.percentile(truth.max(0), 90) / 10 ** (snr_db / 20)
+    kspace = to_kspace(moved[:, None] * maps) + noise * complex_noise((len(images), *maps.shape), rng)
+    sampled = variable_density(len(images), (1, shape[0]), acceleration, rng)[..., None]
+    return kspace * sampled, truth
+
+
+def series(folder, name):
+    data = np.load(folder / f"{name}.npz")
+    return data["images"], data["te_ms"]
+
+
+def psnr(images, times, recipe, **scan):
+    kspace, truth = scanned(images, **scan)
+    result = reconstruct_maps(kspace, times, properties={"Mapping.motion": "off", **RECIPES[recipe]})
+    return image_scores(result["Image"], truth)["psnr_db"]
+
+
+def ablation(folder):
+    gains = []
+    for acceleration in 4, 6, 8, 12:
+        row = {
+            recipe: psnr(*series(folder, "kidney_mese_slice0"), recipe, acceleration=acceleration) for recipe in RECIPES
+        }
+        gains.append(row["paper"] - row["dds"])
+        print(f"R = {acceleration}: " + ", ".join(f"{name} {value:.1f} dB" for name, value in row.items()), flush=True)
+    return np.mean(gains) >= 1
+
+
+def robustness(folder):
+    for change in {"snr_db": 20}, {"snr_db": 30}, {"snr_db": 60}, {"shift": 1}, {"shift": 4}, {"shift": 10}:
+        row = {
+            r: psnr(*series(folder, "kidney_mese_slice0"), r, acceleration=8, **change)
+            for r in ("dds", "paper", "default")
+        }
+        print(f"{change}: " + ", ".join(f"{name} {value:.1f} dB" for name, value in row.items()), flush=True)
+    return True
+
+
+def references(folder):
+    """Fully sampled, through the whole pipeline; then a lesion planted in a real kidney, and real breathing."""
+    worst = 0
+    for name, role, pipeline in ("phantom_shmolli_complex", "T1", "pgds_molli"), ("prostate_mese", "T2", "pgds_t2"):
+        data = np.load(folder / f"{name}.npz")
+        reference = data[f"reference_{role.lower()}_ms"]
+        times = data["ti_ms" if role == "T1" else "te_ms"]
+        found = reconstruct_maps(to_kspace(data["images"])[:, None], times, pipeline=pipeline)[role]
+        regions, count = ndimage.label(data["mask"] if "mask" in data else np.ones(found.shape))
+        errors = [
+            map_scores(found, reference, (regions == n) & (found > 0) & (reference > 0))["bias_percent"]
+            for n in range(1, count + 1)
+        ]
+        worst = max(worst, *map(abs, errors))
+        print(f"{name}: {count} regions, from {min(errors):+.2f} to {max(errors):+.2f} %")
+    images, times = series(folder, "kidney_mese_slice0")
+    smooth = ndimage.uniform_filter(images[2], 9) - 3 * ndimage.generic_filter(images[2], np.std, 9)
+    y, x = np.unravel_index(smooth.argmax(), smooth.shape)
+    around = fit_maps(images, "t2", times, motion="off")["T2"][y - 1 : y + 2, x - 1 : x + 2].mean()
+    for factor in 0.6, 1, 1.5:
+        planted = images.copy()
+        planted[:, y - 1 : y + 2, x - 1 : x + 2] *= np.exp((times[0] - times) / around * (1 / factor - 1))[
+            :, None, None
+        ]
+        maps = [fit_maps(planted, "t2", times, motion="off")] + [
+            reconstruct_maps(scanned(planted, r)[0], times) for r in (4, 8)
+        ]
+        print(
+            "3 x 3 lesion: {:.1f} ms; R = 4 {:.1f}; R = 8 {:.1f}".format(
+                *(m["T2"][y - 1 : y + 2, x - 1 : x + 2].mean() for m in maps)
+            )
+        )
+    data = np.load(folder / "kidney_molli_free_breathing.npz")
+    still, moved = (fit_maps(data["images"], "molli", data["ti_ms"], motion=motion) for motion in ("off", "auto"))
+    bright = data["images"].max(0) > 0.35 * np.percentile(data["images"].max(0), 90)
+    print(
+        "free breathing, mean T1 SD: {:.0f} ms, corrected {:.0f} ms".format(
+            *(m["T1SD"][bright].mean() for m in (still, moved))
+        )
+    )
+    return worst <= 2
+
+
+def speed(_):
+    holds = True
+    for acceleration in 6, 14:
+        scan = MappingScan("t1_t1rho", 176, 12, acceleration, seed=1)
+        gadgets, readouts = Pipeline.load("pgds_t1_t1rho").gadgets(), list(scan.readouts())
+        gadgets[1].rehearse()
+        started = time.perf_counter()
+        result = by_role(run_messages(gadgets, Header.parse(scan.xml), readouts))
+        seconds, gigabytes = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        scores = {name: map_scores(result[name][0], truth, scan.tissue) for name, truth in scan.maps.items()}
+        print(f"R = {acceleration}: {seconds:.1f} s, {gigabytes:.2f} GB, {scores}", flush=True)
+        holds &= seconds <= 14 and gigabytes < 4 and all(abs(each["bias_percent"]) <= 2 for each in scores.values())
+    return holds
+
+
+def matching(_):
+    timing = Timing(11, beat_ms=1000, flip_deg=35, tr_ms=3.28, pulses=30, centre=0)
+    model, rng = described_model(read_sequence(SEQUENCES.find("t1_t1rho")), timing), np.random.default_rng(0)
+    started = time.perf_counter()
+    matcher, atoms = model.matcher, np.abs(model.atoms)
+    print(f"{len(atoms)} atoms, built with their index in {time.perf_counter() - started:.2f} s")
+    planted = rng.integers(len(atoms), size=176 * 176)
+    pixels = np.abs(atoms[planted] + 0.03 * atoms[planted].max(1, keepdims=True) * rng.normal(size=(len(planted), 11)))
+    pixels = (pixels / np.linalg.norm(pixels, axis=1, keepdims=True)).astype(np.float32)
+    matcher(pixels[:9])
+    started = time.perf_counter()
+    ours = matcher(pixels)
+    fast = time.perf_counter() - started
+    with threadpool_limits(2):
+        started, best, exact = time.perf_counter(), np.zeros(len(pixels)), np.zeros(len(pixels), int)
+        for first in range(0, len(atoms), 4096):  # blocks that stay in the cache
+            for rows in (slice(row, row + 256) for row in range(0, len(pixels), 256)):
+                products = pixels[rows] @ atoms[first : first + 4096].T
+                own = products.argmax(1)
+                value = products[np.arange(len(own)), own]
+                exact[rows], best[rows] = (
+                    np.where(value > best[rows], first + own, exact[rows]),
+                    np.maximum(value, best[rows]),
+                )
+        slow = time.perf_counter() - started
+    print(f"{fast:.3f} s against {slow:.1f} s: {slow / fast:.0f} times; another atom in {(ours != exact).mean():.1%}")
+    for name in model.mapped:
+        found, expected = (model.tissue_of(numbers)[name] for numbers in (ours, exact))
+        print(
+            f"{name} differs in {(found != expected).mean():.2%}, on average by {np.abs(found / expected - 1).mean():.3%}"
+        )
+    return slow / fast >= 50
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (speed, matching, ablation, robustness, references)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data/mapping"))
+    options = parser.parse_args()
+    sys.exit(not parts[options.part](options.data))

@@ -1,0 +1,99 @@
+"""The KOSTAL paper's Table 1, plane-change test and comparison with LALM, on a folder of cines.
+
+    python tests/benchmarks/paper.py ../shared/data/cine/test -o paper
+
+It writes the scans and a report for each part into the output folder, and prints the cohort's tables. Exit status 1
+if a target is missed. `xd_grasp` checks the binned reference on one free-breathing scan.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from kostal.cli.main import main
+from kostal.evaluation.report import cohort_rows, write_report
+from kostal.streams.comparison import compare_scan
+from kostal.streams.methods import Request
+from kostal.streams.mrd_file import read_images
+
+WINDOWS = [f"gridding+Gridding.window_spokes={count}" for count in (75, 200)]
+# The paper's gridding knows nothing of the change, so its windows keep the old plane's spokes.
+BLIND = """<configuration><gadget><classname>NoisePrewhitening</classname></gadget>
+<gadget><classname>CoilCompression</classname></gadget><gadget><classname>Gridding</classname></gadget>
+<gadget><classname>SumOfSquares</classname></gadget><gadget><classname>ImageFinish</classname></gadget></configuration>"""
+
+
+def simulated(path, cines, frames, seed):
+    planes = [word for cine in cines for word in ("--cine", str(cine))]
+    assert not main(["simulate", *planes, "--frames", str(frames), "--seed", str(seed), "-o", str(path), "--force"])
+    return path
+
+
+def cohort(name, scans, methods, folder, **request):
+    results = [
+        compare_scan(Request(scan, methods, with_pictures=n < 2, with_costs=not n and name == "table", **request))
+        for n, scan in enumerate(scans)
+    ]
+    write_report(results, folder / f"{name}.html")
+    cases = [case for own in results for case in own]
+    heads, rows = cohort_rows(cases)
+    print("\n".join(" | ".join(row).replace("\n", ", ") for row in [heads, *rows]), flush=True)
+    return cases
+
+
+def table(cines, folder):
+    scans = [simulated(folder / f"slice{n}.h5", [cine], 36, n) for n, cine in enumerate(cines)]
+    cases = cohort(
+        "table", scans, ["kostal_live", "kostal", "gridding", "lalm", "lalm_32"], folder, overrides={"Lalm.every": "3"}
+    )
+    holds = True
+    for other in "lalm", "lalm_32":
+        for measure, most in ("mse_heart", 0.5), ("frame_ms", 0.1):
+            ratio = np.median([case.scores["kostal_live"][measure] / case.scores[other][measure] for case in cases])
+            print(f"kostal_live over {other}, {measure}: {ratio:.3f} (target {most})")
+            holds &= ratio <= most
+    return holds
+
+
+def planes(cines, folder):
+    pairs = zip(*([cine for cine in cines if view in cine.stem] for view in ("lax", "sax")), strict=False)
+    scans = [simulated(folder / f"change{n}.h5", pair, 26, n) for n, pair in enumerate(pairs)]
+    (folder / "gridding.xml").write_text(BLIND)
+    cohort(
+        "planes",
+        scans,
+        ["kostal_live", "kostal", *(str(folder / "gridding.xml") + w.removeprefix("gridding") for w in WINDOWS)],
+        folder,
+    )
+    return True
+
+
+def xd_grasp(cines, folder):
+    """Simulated scans beat every 25 frames and breathe every 120."""
+    scan, binned = simulated(folder / "long.h5", cines[:1], 480, 0), folder / "binned.h5"
+    assert not main(["recon", str(scan), "-c", "xd_grasp", "-o", str(binned), "--force"])
+    meta, planted = next(read_images(binned)).meta, 60 / 0.0335 / np.array([25, 120])
+    found = np.array([float(meta[key]) for key in ("KOSTAL_HeartRate", "KOSTAL_BreathingRate")])
+    print(f"rates a minute: {found}, planted {planted.round(2)}")
+    methods, orders = ["kostal_live", "kostal", "gridding", WINDOWS[0], "lalm"], []
+    for name, request in ("by_truth", {"images": {"xd_grasp": binned}}), ("by_bins", {"reference": binned}):
+        scores = cohort(name, [scan], methods, folder, most_frames=45, **request)[0].scores
+        orders.append(
+            [sorted(scores.keys() - {"xd_grasp"}, key=lambda m: scores[m][key]) for key in ("mse_heart", "ssim_heart")]
+        )
+        print(name, orders[-1])
+    return np.allclose(found, planted, rtol=0.03) and orders[0] == orders[1]
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (table, planes, xd_grasp)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cines", type=Path)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    options.output.mkdir(exist_ok=True)
+    outcomes = [parts[name](sorted(options.cines.glob("*.npz")), options.output) for name in options.parts]
+    sys.exit(not all(outcomes))
