@@ -1,5 +1,6 @@
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 from ..gadgets.properties import parse_properties
 from ..training.loop import train
@@ -8,7 +9,7 @@ from ..training.sources import load_cines, split_by_subject
 
 
 def run(options: Namespace) -> None:
-    recipe = RECIPES[options.recipe]
+    recipe: Any = RECIPES[options.recipe]
     own = {name: text for name, text in options.set.items() if not name.startswith("network.")}
     of_network = {name.removeprefix("network."): text for name, text in options.set.items() if name not in own}
     network = replace(recipe.network, **parse_properties(type(recipe.network), of_network))

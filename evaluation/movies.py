@@ -89,5 +89,5 @@ def edge_measures(images: Array, blood: Array, line: Sequence[float]) -> dict[st
     profiles = np.array([ndimage.map_coordinates(image, places.T, order=1) for image in images])
     return {
         "cnr": float(np.median(np.ptp(profiles, axis=1) / (images[:, blood].std(1) + 1e-30))),
-        "sharpness": float(np.median(np.abs(np.diff(profiles)).max(1)) / np.hypot(*step)),
+        "sharpness": float(np.median(np.abs(np.diff(profiles)).max(1)) / np.linalg.norm(step)),
     }

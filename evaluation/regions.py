@@ -16,7 +16,7 @@ class Regions:
 
     @classmethod
     def parse(cls, lines: Iterable[str]) -> "Regions":
-        shapes = {}
+        shapes: dict[str, tuple[float, ...]] = {}
         for line in filter(None, (line.partition("#")[0].strip() for line in lines)):
             name, _, text = line.partition("=")
             try:

@@ -52,6 +52,6 @@ class KostalLive(FrameGadget):
         n_coarse = len(self._model.stages) - 1  # at a quarter of the pixels
         return (
             network
-            + (2 + n_coarse / 2) * projection_flops(*frame.kspace.shape, shape)
+            + (2 + n_coarse / 2) * projection_flops(len(frame.kspace), len(frame.heads), frame.kspace.shape[2], shape)
             + 4 * fft_flops(shape[0] * shape[1])
         )

@@ -1,3 +1,4 @@
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -135,7 +136,7 @@ class Pgds(SequenceGadget):
     def _planes(
         self, grid: Grid, contrasts: list[list[Line]], calibration: list[Line], protocol: Protocol
     ) -> Iterator[Array]:
-        references = None
+        references: Iterator[tuple[Array, Array] | None] = itertools.repeat(None)
         if calibration:
             # Embedded calibration flags only the lines that the image lacks, and shares its counters and contrast.
             if _fills_gaps(calibration, contrasts):
@@ -143,9 +144,9 @@ class Pgds(SequenceGadget):
             else:
                 first = [line for line in calibration if _contrast(line) == _contrast(calibration[0])]
                 references = grid.planes([first], recentre=True)
-        planes = (prepare_plane(*own, self.n_coils, references and next(references)) for own in grid.planes(contrasts))
+        planes = (prepare_plane(*own, self.n_coils, next(references)) for own in grid.planes(contrasts))
         if self.scan.trial:
-            return (np.ones(plane.counts.shape, np.float32) for plane in planes)
+            return itertools.repeat(np.ones(next(planes).counts.shape, np.float32), grid.x.recon)
         work = partial(_sampled, self.model, self.device, protocol, self._recipe, self.seed)
         images = self.scan.spread(work, planes)
         return map(np.abs, images) if self.output == "magnitude" else images

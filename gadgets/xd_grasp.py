@@ -14,6 +14,7 @@ from .properties import setting
 
 ECG, BELT = 0, 2
 LEAST_S = 4.0
+TRIAL_SPOKES = 4000
 MOST_BYTES = 4 << 30
 BEAT_LIMITS_S = 0.25, 2.5
 
@@ -40,6 +41,7 @@ class XdGrasp(Gadget):
     )
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        self._succeeded = False
         frames: list[Frame] = []
         waveforms: list[ismrmrd.Waveform] = []
         for message in messages:
@@ -52,6 +54,8 @@ class XdGrasp(Gadget):
                 yield from self._plane(frames, waveforms, last=False)
                 frames = []
             frames.append(message)
+            if self.scan.trial and len(frames) * len(message.heads) > TRIAL_SPOKES:
+                break
             if len(frames) * message.kspace.nbytes > MOST_BYTES:
                 raise ValueError(f"XD-GRASP holds at most {MOST_BYTES >> 30} GB of one plane's spokes")
         if frames:
@@ -65,7 +69,7 @@ class XdGrasp(Gadget):
             times = np.arange(len(heads)) * self.scan.header.number("sequenceParameters/TR", 0) / 1000
         if times[-1] < LEAST_S:
             text = f"XD-GRASP needs {LEAST_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.1f} s"
-            if last and not getattr(self, "_succeeded", False):
+            if last and not self._succeeded:
                 raise ValueError(text)
             yield Notice(f"{text}; that part has no reference")
             return

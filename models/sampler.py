@@ -94,7 +94,10 @@ def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed:
     magnitudes = np.abs(CartesianData(plane.kspace, (plane.counts > 0).astype(np.float32)).adjoint(maps)).astype(float)
     level = np.percentile(root_sum_of_squares(magnitudes) if recipe.together else magnitudes.max(0), 99)
     scale = np.float32(LEVEL / max(level, 20 * plane.noise, 1e-30))
-    data, noise = CartesianData(plane.kspace * scale, plane.counts), max(plane.noise * scale, SIGMA_MIN / LAST_SIGMA)
+    data, noise = (
+        CartesianData(plane.kspace * scale, plane.counts),
+        max(plane.noise * float(scale), SIGMA_MIN / LAST_SIGMA),
+    )
     sigmas = _sigmas(recipe, noise, plane.counts)
     n_averaged = max(1, round(AVERAGED_SHARE * len(sigmas)))
 

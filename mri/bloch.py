@@ -63,8 +63,7 @@ def simulate(events: Sequence[Event], readout: Readout, period_ms: float | None,
     t1_ms = tissue["T1"]
     signal, final = readout.response(t1_ms, tissue["T2"])
     # Mz is `offset + slope * (Mz at the first event)`, so the steady state needs no second pass.
-    offset: Array | float = 0.0
-    slope: Array | float = 1.0
+    offset, slope = np.zeros(()), np.ones(())
     now, images = events[0].start_ms, {}
 
     def relax(until_ms: float) -> tuple[Array, Array]:
@@ -82,6 +81,7 @@ def simulate(events: Sequence[Event], readout: Readout, period_ms: float | None,
                 images[event.value] = signal[0] + signal[1] * offset, signal[1] * slope
             offset, slope, now = final[0] + final[1] * offset, final[1] * slope, now + readout.duration_ms
             continue
+        factor: Array | float
         if event.action in ("t2prep", "spinlock"):
             factor, now = (
                 np.exp(-event.value / tissue["T2" if event.action == "t2prep" else "T1RHO"]),

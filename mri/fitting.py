@@ -89,7 +89,8 @@ def fit(model: SignalModel, magnitudes: Array) -> Fit:
     parts = in_parts(lambda part: _fit(model, magnitudes[part], atoms[part]), len(atoms))
     values, deviations, curves = map(np.concatenate, zip(*parts, strict=True))
     columns = {name: list(model.axes).index(name) for name in model.mapped}
-    result = Fit(*({name: both[:, n] for name, n in columns.items()} for both in (values, deviations)), curves)
+    maps, spreads = ({name: each[:, n] for name, n in columns.items()} for each in (values, deviations))
+    result = Fit(maps, spreads, curves)
     undecided = np.arange(len(atoms))
     for limit, contrasts in model.conditions:
         fewer = fit(model.of_contrasts(contrasts), magnitudes[undecided][:, contrasts])

@@ -1,5 +1,7 @@
 """XD-GRASP (Feng et al., MRM 2016): spokes sorted by heartbeat and breathing, with total variation across the bins."""
 
+from functools import partial
+
 import numpy as np
 
 from .arrays import Array, Shape
@@ -48,10 +50,8 @@ def reconstruct_bins(
 
     mean = problem(np.ones(len(bins), bool))[2]
     filled = sorted((each for each in problems if each), key=lambda each: len(each[0]))
-    step = 1 / max(
-        curvature(lambda image, each=each: normal(gridders[0], image, *each[:2]), mean)
-        for each in (filled[0], filled[-1])
-    )
+    extremes = (partial(normal, gridders[0], points=each[0], weights=each[1]) for each in (filled[0], filled[-1]))
+    step = 1 / max(curvature(operator, mean) for operator in extremes)
     start = np.tile(mean, (*counts, 1, 1)).astype(np.complex64)
     variation = TotalVariation(start.shape, (BREATHING_SHARE, 1, 0, 0), weight, 0)
     return solve([gradient], start, variation, step, n_iterations) * np.float32(scale)

@@ -31,7 +31,8 @@ def warm_up(service: Service) -> None:
         rehearse(service.pipeline(""), 256)
     for name, path in PIPELINES.entries().items():
         try:
-            rehearse(service.pipeline(name), 256)
+            pipeline = service.pipeline(name)
+            rehearse(pipeline, 32 if pipeline.named("Lalm") else 256)  # it keeps no buffers, and takes seconds
         except (ValueError, OSError) as error:
             if path.parent == PIPELINES.shipped:
                 raise

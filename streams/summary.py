@@ -1,5 +1,6 @@
 """What a raw file holds, and which pipelines can take it. It says nothing about the patient."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,9 +9,12 @@ import ismrmrd
 
 from ..gadgets.chain import run_chain
 from ..gadgets.gadget import Scan
-from ..gadgets.messages import is_imaging, seconds_between, series_of
+from ..gadgets.messages import Notice, is_imaging, seconds_between, series_of
 from ..gadgets.pipeline import PIPELINES, Pipeline
+from ..gadgets.stock_angles import StockAngles
 from .mrd_file import RawFile, open_hdf5, scan_groups
+
+N_CHECKED_READOUTS = 2000
 
 
 def summarise(path: Path, group: str | None = None) -> Iterator[str]:
@@ -24,6 +28,17 @@ def summarise(path: Path, group: str | None = None) -> Iterator[str]:
             yield from (
                 f"  {pipeline:<14} {_verdict(raw, pipeline)}" for pipeline in PIPELINES.entries() if pipeline != "noise"
             )
+            if raw.header.trajectory != "cartesian":
+                yield f"  {'stock LALM':<14} {_stock_verdict(raw)}"
+
+
+def _stock_verdict(raw: RawFile) -> str:
+    try:
+        outputs = run_chain([StockAngles()], Scan(raw.header), itertools.islice(raw.messages(), N_CHECKED_READOUTS))
+        faults = (f"no: {output.text}" for output in outputs if isinstance(output, Notice) and "LALM" in output.text)
+        return next(faults, "assumes these angles")
+    except ValueError as error:
+        return f"no: {error}"
 
 
 def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import get_type_hints
 
+import cartesian
 import peers
 import pytest
 import scans
@@ -45,15 +46,17 @@ def test_the_property_reference_is_current():
 def test_the_python_examples():
     scan = scans.radial(60)
     names = {"kspace": scan.kspace, "trajectory": scan.trajectory, "noise": scans.noise((8, 2000))}
-    for block in blocks("python")[:3]:
+    names["cartesian"] = cartesian.kspace_of(cartesian.echoes())
+    for block in blocks("python")[:4]:
         exec(block, names)
     assert (names["movie"].shape, names["paper"].shape) == ((6, 64, 64), (3, 64, 64))
     assert (names["virtual_coils"].shape, names["coil_images"].shape) == ((4, 10, 128), (8, 64, 64))
     assert scans.error(names["image"], scan.truth) < 0.1
+    assert max(cartesian.t2_error(names[name]) for name in ("t2_ms", "from_second_echo")) < 0.02
 
 
 def test_a_gadget_of_another_package_joins_a_pipeline(tmp_path, monkeypatch, library, messages):
-    (tmp_path / "gamma_gadget.py").write_text(blocks("python")[3])
+    (tmp_path / "gamma_gadget.py").write_text(blocks("python")[4])
     (tmp_path / "gamma.xml").write_text(blocks("xml")[0])
     assert main(["install", str(tmp_path / "gamma.xml")]) == 1
     # What pip leaves behind for the example's pyproject.toml.

@@ -35,7 +35,7 @@ def _lesions(shape: tuple[int, int], rng: np.random.Generator) -> Array:
 def tissue_property(image: Array, rng: np.random.Generator) -> Array:
     """A map (y, x) of about unit spread that follows the anatomy of `image`, whose bright tissue is near 1."""
     fine, coarse = (ndimage.gaussian_filter(image, rng.uniform(*widths)) for widths in ((0.3, 1), (1.5, 4)))
-    regions = _random_curve(coarse, rng) + smooth_field(image.shape, rng.integers(2, 6), rng)
+    regions = _random_curve(coarse, rng) + smooth_field(image.shape, int(rng.integers(2, 6)), rng)
     share = 0.5 + 0.5 * np.tanh(regions * _log_uniform(0.5, 12, rng))
     values = share * _random_curve(fine, rng) + (1 - share) * _random_curve(fine, rng)
     values += rng.uniform(0, 3) * rng.normal() * (fine - coarse) + 0.2 * smooth_field(image.shape, 4, rng)
@@ -57,7 +57,7 @@ def _signals(first: Array, second: Array, times: Array, kind: int, spread: float
 
 def _window(image: Array, side: int, rng: np.random.Generator) -> Array:
     """A random square of the image, turned or mirrored, more often where there is tissue."""
-    image = np.rot90(image if rng.random() < 0.5 else image.T, rng.integers(4))
+    image = np.rot90(image if rng.random() < 0.5 else image.T, int(rng.integers(4)))
     image = np.pad(image, [(-(-max(0, side - have) // 2),) * 2 for have in image.shape])
     corners = rng.integers(0, np.array(image.shape) - side + 1, (2, 2))
     return max((image[top : top + side, left : left + side] for top, left in corners), key=np.sum)
@@ -100,7 +100,7 @@ def _off_model(images: Array, rng: np.random.Generator) -> Array:
         reach = _log_uniform(0.02, 0.5, rng)
         images = images + sum(reach * _fields(count, size, 3, rng) * np.gradient(images, axis=axis) for axis in (1, 2))
     if rng.random() < 0.4:
-        images = images * (1 + _log_uniform(0.003, 0.04, rng) * _fields(count, size, rng.integers(2, 12), rng))
+        images = images * (1 + _log_uniform(0.003, 0.04, rng) * _fields(count, size, int(rng.integers(2, 12)), rng))
     if rng.random() < 0.75:
         texture = _fields(count, size, round(size * min(1, rng.uniform(0.4, 1.4))), rng)
         strength = np.abs(images).max(0)
@@ -118,7 +118,7 @@ def _with_phase(images: Array, tissue: Array, rng: np.random.Generator) -> Array
     """Coil maps take up the smooth phase, so little is left as a rule. Fat, flow and off-resonance leave more."""
     count, size = images.shape[:2]
     reach = _log_uniform(0.002, 0.05, rng) if rng.random() < 0.7 else _log_uniform(0.05, 1.5, rng)
-    phase = reach * (_fields(1, size, rng.integers(2, 10), rng) + rng.uniform(0, 1) ** 2 * tissue)
+    phase = reach * (_fields(1, size, int(rng.integers(2, 10)), rng) + rng.uniform(0, 1) ** 2 * tissue)
     if rng.random() < 0.05:
         phase = phase + rng.uniform(-np.pi, np.pi) * (tissue > 0.8)
     if rng.random() < 0.15:

@@ -53,7 +53,8 @@ class PriorTask(torch.utils.data.IterableDataset):
                 clean[number, : len(planes)] = planes
                 noise[number, : len(planes)] = rng.standard_normal(planes.shape, np.float32)
             anywhere = rng.uniform(np.log(SIGMA_MIN), np.log(SIGMA_MAX), recipe.batch)
-            used = rng.triangular(*np.log(USED_SIGMAS), recipe.batch)
+            least, likeliest, most = np.log(USED_SIGMAS)
+            used = rng.triangular(least, likeliest, most, recipe.batch)
             sigma = np.exp(np.where(rng.random(recipe.batch) < recipe.whole_range_share, anywhere, used))
             yield clean, noise, sigma.astype(np.float32).reshape(-1, 1, 1, 1)
 

@@ -166,9 +166,7 @@ def matching(_):
     print(f"{fast:.3f} s against {slow:.1f} s: {slow / fast:.0f} times; another atom in {(ours != exact).mean():.1%}")
     for name in model.mapped:
         found, expected = (model.tissue_of(numbers)[name] for numbers in (ours, exact))
-        print(
-            f"{name} differs in {(found != expected).mean():.2%}, on average by {np.abs(found / expected - 1).mean():.3%}"
-        )
+        print(f"{name} differs in {(found != expected).mean():.2%}, mean {np.abs(found / expected - 1).mean():.3%}")
     return slow / fast >= 50
 
 
