@@ -65,14 +65,14 @@ class Grid:
     def __init__(self, header: Header) -> None:
         if header.trajectory not in ("cartesian", ""):
             raise ValueError(f"the scan is {header.trajectory[:20]}, but mapping takes Cartesian scans")
-        self.shape = header.shape
+        self.shape, self._n_columns = header.shape, 0
         self.x, self.y, self.z = (
             Axis.of(header, name, counter)
             for name, counter in (("x", ""), ("y", "kspace_encoding_step_1"), ("z", "kspace_encoding_step_2"))
         )
 
     def line(self, readout: ismrmrd.Acquisition) -> Line:
-        """The readout without its oversampling."""
+        """The readout without its oversampling. The first one, which must be of the image, tells how much there is."""
         kept = kept_samples(readout)
         samples, centre = readout.data[:, kept], (readout.center_sample or readout.number_of_samples // 2) - kept.start
         if not (samples.size and 0 <= centre < samples.shape[1]):
@@ -82,8 +82,10 @@ class Grid:
         if readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE):
             samples = samples[:, ::-1]
         # Some headers leave the oversampling out, and some gadgets take it off without telling the header.
-        octaves = np.log2(2 * max(centre, samples.shape[1] - centre) / self.x.encoded)
-        size = round(self.x.grid * 2.0 ** np.clip(round(octaves), -1 if self.x.grid >= 2 * self.x.recon else 0, 1))
+        if not self._n_columns:
+            octaves = round(np.log2(2 * max(centre, samples.shape[1] - centre) / self.x.encoded))
+            self._n_columns = round(self.x.grid * 2.0 ** np.clip(octaves, -(self.x.grid >= 2 * self.x.recon), 1))
+        size = self._n_columns
         places = np.arange(samples.shape[1]) - centre
         used = (places >= -(size // 2)) & (places < size - size // 2)
         spectrum = np.zeros((len(samples), size), np.complex64)

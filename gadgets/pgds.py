@@ -70,7 +70,7 @@ class Pgds(SequenceGadget):
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         self._gain, self._count, n_bytes, grid, current = 0.0, 0, 0, None, None
         slabs: dict[Key, _Slab] = defaultdict(_Slab)
-        calibration: dict[int, list[Line]] = defaultdict(list)
+        calibration: dict[int, list[ismrmrd.Acquisition]] = defaultdict(list)
         limits = (
             self.scan.header.number(f"encoding/encodingLimits/{n}/maximum", 0) for n in ("set", "contrast", "average")
         )
@@ -81,13 +81,13 @@ class Pgds(SequenceGadget):
                 yield message
                 continue
             grid = grid or Grid(self.scan.header)
-            line, counters = grid.line(message), message.idx
-            if (n_bytes := n_bytes + line.profile.nbytes) > MOST_BYTES:
+            counters = message.idx
+            if (n_bytes := n_bytes + message.data.nbytes) > MOST_BYTES:
                 raise ValueError(f"the scan has more than {MOST_BYTES >> 30} GB of readouts")
             if is_calibration(message):
-                calibration[counters.slice].append(line)
+                calibration[counters.slice].append(message)
                 continue
-            key = counters.slice, counters.repetition, counters.phase
+            line, key = grid.line(message), (counters.slice, counters.repetition, counters.phase)
             # A slice whose flags say that it is whole need not wait for the other breath-holds.
             if (
                 current is not None
@@ -108,7 +108,7 @@ class Pgds(SequenceGadget):
             if grid and slab.n_reconstructed < len(slab.lines):
                 yield from self._reconstruct(grid, slab, calibration[key[0]])
 
-    def _reconstruct(self, grid: Grid, slab: _Slab, calibration: list[Line]) -> Iterator[ismrmrd.Image]:
+    def _reconstruct(self, grid: Grid, slab: _Slab, extras: list[ismrmrd.Acquisition]) -> Iterator[ismrmrd.Image]:
         lines, slab.n_reconstructed = slab.lines, len(slab.lines)
         if len({len(line.profile) for line in lines}) > 1:
             raise ValueError("the number of channels changes within a slice")
@@ -129,7 +129,7 @@ class Pgds(SequenceGadget):
         )
         protocol = self.protocol(heads, measured or {})
         protocol.model  # noqa: B018 (a faulty sequence is refused before any work)
-        calibration = [line for line in calibration if len(line.profile) == len(lines[0].profile)]
+        calibration = [grid.line(extra) for extra in extras if extra.active_channels == len(lines[0].profile)]
         volume = grid.images(self._planes(grid, contrasts, calibration, protocol))
         yield from self._images(volume, heads, protocol)
 

@@ -61,7 +61,7 @@ class CartesianData:
             total = np.zeros_like(maps)
             for contrast in range(len(images))[contrasts]:
                 residual = self._zero_filled[contrast] - self._sampled(contrast, maps * images[contrast])
-                residual *= images[contrast].conj() / self.counts[contrast].max()
+                residual *= images[contrast].conj() / max(1, self.counts[contrast].max())
                 total += residual
             return total
 

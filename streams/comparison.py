@@ -12,7 +12,8 @@ from ..gadgets.gadget import Scan
 from .map_comparison import compare_maps
 from .methods import Request
 from .mrd_file import RawFile
-from .radial_comparison import RadialComparison
+from .radial_comparison import compare_radial
+from .radial_source import RadialSource
 from .replay import noise_for
 from .truth import Truth
 
@@ -30,5 +31,5 @@ def compare_scan(request: Request, spread: Callable[..., Iterator[Any]] = map) -
         return (
             [compare_maps(request, raw, scan, truth)]
             if mapping
-            else RadialComparison(request, raw, scan, truth).cases()
+            else compare_radial(RadialSource(request, raw, scan, truth))
         )

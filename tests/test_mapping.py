@@ -112,8 +112,10 @@ def _calibration(separate):
     sampled, block = cartesian.pattern(5, SIZE, 3, 0), abs(np.arange(SIZE) - 23.5) < 10
     sampled[1:] = sampled[0]  # no contrast fills another's gaps
     flag = ismrmrd.ACQ_IS_PARALLEL_CALIBRATION
-    if separate:  # another contrast and gain, and counted from 0
-        lines = cartesian.readouts(7 * cartesian.kspace_of(TRUTH[:1] ** 0.5)[:, :, block], np.ones((1, 20)), flag=flag)
+    if separate:  # another contrast and gain, shorter readouts, and counted from 0
+        lines = cartesian.readouts(
+            7 * cartesian.kspace_of(TRUTH[:1] ** 0.5)[:, :, block, 12:36], np.ones((1, 20)), flag=flag
+        )
     else:
         lines = cartesian.readouts(KSPACE, block & ~sampled, flag=flag)
     return lines + cartesian.readouts(KSPACE, sampled), None
@@ -180,6 +182,14 @@ def test_a_volume_undersampled_along_ky_and_kz():
     maps = reconstruct_maps((kspace + scans.noise(kspace.shape)) * sampled, TE_MS, properties={"Pgds.steps": 4})
     assert maps["Image"].shape == images.shape
     assert np.median(abs(maps["T2"] / t2 - 1)[density > 0.6]) < 0.03
+
+
+def test_a_blank_slice_and_a_contrast_far_from_the_centre_stay_finite():
+    sampled = cartesian.pattern(5, SIZE, 2, 0)
+    sampled[4, 6:] = False
+    blank, outer = (run(cartesian.readouts(KSPACE * gain, sampled), Pgds__steps=4) for gain in (0, 1))
+    assert not scans.pixels(blank).any()
+    assert scans.error(of_role(outer, "Image")[:4], TRUTH[:4]) < 0.2
 
 
 def test_a_slice_comes_out_once_its_flags_say_it_is_whole():

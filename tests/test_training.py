@@ -24,8 +24,9 @@ from kostal.mri.arrays import to_planes
 from kostal.mri.sense import SenseTracker
 from kostal.training import losses
 from kostal.training.cine import Cine, phantom
-from kostal.training.loop import train, validate
+from kostal.training.loop import train
 from kostal.training.operators import exact_residual, projected_residual
+from kostal.training.radial_task import RadialTask
 from kostal.training.recipes import RECIPES
 from kostal.training.scene import Scene
 from kostal.training.sources import load_cines, split_by_subject
@@ -59,10 +60,11 @@ def test_both_training_operators_and_their_gradients_match_the_exact_dft():
 def test_training_improves_on_the_untrained_network(tmp_path):
     recipe = replace(RECIPES["kostal"], **TINY | {"steps": 120, "learning_rate": 1e-2})
     trained = Checkpoint.load(train(recipe, CINES, CINES, tmp_path)).network
-    assert (
-        validate(trained, recipe, CINES, 0)["mse"]
-        < 0.95 * validate(build_network(recipe.network), recipe, CINES, 0)["mse"]
-    )
+    with torch.no_grad():
+        after, before = (
+            RadialTask(recipe, CINES, [0], 0).validate(n, CINES, 0) for n in (trained, build_network(recipe.network))
+        )
+    assert after["mse"] < 0.95 * before["mse"]
 
 
 def test_training_is_seeded_and_resumes_with_its_optimiser(tmp_path):
@@ -226,7 +228,7 @@ def test_foreign_checkpoints_are_named_for_what_differs(tmp_path):
         Checkpoint.load(path)
 
 
-@pytest.mark.parametrize("name", ["kostal", "kostal_live"])
+@pytest.mark.parametrize("name", ["kostal", "kostal_live", "pgds_prior"])
 def test_the_shipped_checkpoints_are_the_shipped_models(name):
     model = MODELS.find(name)
     assert (

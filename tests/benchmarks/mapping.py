@@ -5,11 +5,16 @@ real series in FOLDER.
 """
 
 import argparse
+import contextlib
+import itertools
 import resource
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
+import ismrmrd
 import numpy as np
 from scipy import ndimage
 from threadpoolctl import threadpool_limits
@@ -18,12 +23,14 @@ from kostal.evaluation.metrics import image_scores, map_scores
 from kostal.gadgets.arrays import run_messages
 from kostal.gadgets.header import Header
 from kostal.gadgets.mapping_arrays import by_role, fit_maps, reconstruct_maps
+from kostal.gadgets.messages import head_of
 from kostal.gadgets.pipeline import Pipeline
 from kostal.gadgets.sequence import SEQUENCES, read_sequence
 from kostal.mri.arrays import root_sum_of_squares, to_kspace
 from kostal.mri.coil_maps import enlarge
 from kostal.mri.sequence_text import described_model
 from kostal.mri.sequences import Timing
+from kostal.streams.mrd_file import RawWriter
 from kostal.training.cine import smooth_field
 from kostal.training.mapping_scan import MappingScan, variable_density
 from kostal.training.receivers import complex_noise, random_maps
@@ -138,6 +145,24 @@ def speed(_):
     return holds
 
 
+def memory(_):
+    """`kostal recon` on 2 and on 16 slices, with few steps, which do not change the memory."""
+    scan, growth = MappingScan("t2", 128, 12), []
+    readouts = list(scan.readouts())
+    with tempfile.TemporaryDirectory() as folder:
+        for n_slices in 2, 16:
+            raw = Path(folder, f"{n_slices}.h5")
+            with contextlib.closing(RawWriter(raw, scan.xml.encode())) as writer:
+                for readout, number in itertools.product(readouts, range(n_slices)):
+                    readout.idx.slice = number
+                    writer.add(ismrmrd.Acquisition(head_of(readout), readout.data))
+            command = ["recon", raw, "-c", "pgds_t2", "--set", "Pgds.steps=2", "-o", f"{raw}.out.h5"]
+            subprocess.run([sys.executable, "-m", "kostal.cli", *command], check=True)
+            growth.append((resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3, raw.stat().st_size / 1e6))
+            print(f"{n_slices} slices: peak {growth[-1][0]:.0f} MB, file {growth[-1][1]:.0f} MB")
+    return np.diff(growth, axis=0)[0, 0] <= np.diff(growth, axis=0)[0, 1]
+
+
 def matching(_):
     timing = Timing(11, beat_ms=1000, flip_deg=35, tr_ms=3.28, pulses=30, centre=0)
     model, rng = described_model(read_sequence(SEQUENCES.find("t1_t1rho")), timing), np.random.default_rng(0)
@@ -171,7 +196,7 @@ def matching(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, matching, ablation, robustness, references)}
+    parts = {part.__name__: part for part in (speed, memory, matching, ablation, robustness, references)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/mapping"))
