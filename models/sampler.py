@@ -90,6 +90,8 @@ def _sigmas(recipe: Recipe, noise: float, counts: Array) -> Array:
 
 def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed: int) -> Array:
     """Complex images (contrasts, y, x)."""
+    if not plane.kspace.any():  # there is no scale, so whatever the prior drew would look like signal
+        return np.zeros(plane.counts.shape, np.complex64)
     maps, rng = plane.maps, np.random.default_rng(seed)
     magnitudes = np.abs(CartesianData(plane.kspace, (plane.counts > 0).astype(np.float32)).adjoint(maps)).astype(float)
     level = np.percentile(root_sum_of_squares(magnitudes) if recipe.together else magnitudes.max(0), 99)

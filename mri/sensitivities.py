@@ -50,7 +50,9 @@ def _unit(maps: Array) -> Array:
 def _first_gains(kspace: Array, counts: Array) -> Array:
     """Each contrast's strength and sign. Contrasts may share no line, but neighbouring lines are alike."""
     measured, energies = counts > 0, np.square(np.abs(kspace)).sum(1)
-    strengths = np.sqrt([np.median(energy[own]) if own.any() else 0 for energy, own in zip(energies, measured, strict=True)])
+    strengths = np.sqrt(
+        [np.median(energy[own]) if own.any() else 0 for energy, own in zip(energies, measured, strict=True)]
+    )
     signs = np.eye(len(kspace))[strengths.argmax()]
     near = crop(kspace, tuple(np.minimum(2 * CENTRE, counts.shape[1:])))  # type: ignore[arg-type]
     spread = ndimage.gaussian_filter(near, (0, 0, 0.6, 0.6)).reshape(len(near), -1)

@@ -1,5 +1,8 @@
 import os
 
+# Two processes run the tests, and PyTorch's idle threads would spin on the other's core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import peers
 import pytest
 import scans
