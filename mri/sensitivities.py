@@ -9,8 +9,8 @@ from scipy import linalg, ndimage
 from .arrays import Array, Shape, crop, positions, root_sum_of_squares, to_images, to_kspace
 from .cartesian import CartesianData
 
-N_COSINES = 20  # a side
-STIFFNESS = 1e-4
+N_COSINES = 28  # a side
+STIFFNESS = 3e-5
 CENTRE = 12  # the radius of the part of k-space that gives the first estimate, in samples
 LEAST_COVERED = 0.7
 JOINT_SIDE = 32
