@@ -63,7 +63,8 @@ class MovieCase:
         starts = plane_starts(self.reference)
         self.planes = [slice(*pair) for pair in pairwise([*starts, len(self.reference)])]
         self.steady = steady_frames(starts, len(self.reference))
-        self.frame_ms = 1000 * float(np.median(np.diff(self.times_s))) if len(self.times_s) > 1 else np.nan
+        gaps = np.diff(self.times_s)  # single ones are rounded to ticks, and some may be pauses
+        self.frame_ms = 1000 * float(gaps[gaps <= 2 * np.median(gaps)].mean()) if len(gaps) else np.nan
 
     def _shaded(self, pixels: Array, scored: Array, part: Callable[[Array], Array]) -> Array:
         shaded, reference = part(pixels).astype(np.float32), part(self.reference)

@@ -56,8 +56,9 @@ def lag_frames(images: Array, reference: Array) -> float:
 
 
 def plane_starts(reference: Array) -> list[int]:
-    """The first frame of each plane."""
-    flat = heart(reference).reshape(len(reference), -1)
+    """The first frame of each plane. Frames are blurred, or a step from one breathing bin to the next would count."""
+    blur = reference.shape[-1] / 64
+    flat = ndimage.gaussian_filter(heart(reference), (0, blur, blur)).reshape(len(reference), -1)
     flat = flat - flat.mean(1, keepdims=True)
     flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-30
     return [0, *(np.flatnonzero(np.einsum("tp,tp->t", flat[1:], flat[:-1]) < NEW_PLANE) + 1).tolist()]

@@ -39,7 +39,7 @@ class Recipe:
     weighed: bool  # the data and the dictionary count by the measured noise, not absolutely
 
 
-PAPER = Recipe(50, 5, 3, 0.5, SIGMA_MAX, together=False, weighed=False)
+PAPER = Recipe(50, 5, 3, 1, SIGMA_MAX, together=False, weighed=False)
 RECIPES = {
     "default": Recipe(20, 5, 3, 0, 1.5, together=True, weighed=True),
     "paper": PAPER,

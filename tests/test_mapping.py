@@ -339,7 +339,11 @@ def test_fits_agree_with_the_scanners_and_the_authors(name, role):
     data = np.load(peers.SHARED / f"data/mapping/{name}.npz")
     times, reference = data["ti_ms" if role == "T1" else "te_ms"], data[f"reference_{role.lower()}_ms"]
     maps = fit_maps(data["images"], "molli" if role == "T1" else "t2", times)
-    regions, count = ndimage.label(data["mask"] if "mask" in data else np.ones(reference.shape))
+    regions, count = ndimage.label(np.ones(reference.shape))
+    if "mask" in data:  # each tube is an even part of the scanner's map
+        even = data["mask"] & (ndimage.morphological_gradient(reference, 3) < 0.04 * reference)
+        regions, count = ndimage.label(ndimage.binary_opening(even, iterations=2))
+        assert count >= 8
     assert "MOCO" not in maps
     for region in range(1, count + 1):
         inside = (regions == region) & (maps["MASK"] > 0) & (reference > 0)

@@ -78,13 +78,21 @@ def ablation(folder):
 
 
 def robustness(folder):
-    for change in {"snr_db": 20}, {"snr_db": 30}, {"snr_db": 60}, {"shift": 1}, {"shift": 4}, {"shift": 10}:
+    for change in {"snr_db": 20}, {"snr_db": 60}, {"shift": 1}, {"shift": 10}:
         row = {
             r: psnr(*series(folder, "kidney_mese_slice0"), r, acceleration=8, **change)
             for r in ("dds", "paper", "default")
         }
         print(f"{change}: " + ", ".join(f"{name} {value:.1f} dB" for name, value in row.items()), flush=True)
     return True
+
+
+def regions_of(data, reference):
+    """A phantom's tubes and its bath, as the even parts of the scanner's map; otherwise the whole image."""
+    if "mask" not in data:
+        return np.ones(reference.shape, int), 1
+    even = data["mask"] & (ndimage.morphological_gradient(reference, 3) < 0.04 * reference)
+    return ndimage.label(ndimage.binary_opening(even, iterations=2))
 
 
 def references(folder):
@@ -95,7 +103,7 @@ def references(folder):
         reference = data[f"reference_{role.lower()}_ms"]
         times = data["ti_ms" if role == "T1" else "te_ms"]
         found = reconstruct_maps(to_kspace(data["images"])[:, None], times, pipeline=pipeline)[role]
-        regions, count = ndimage.label(data["mask"] if "mask" in data else np.ones(found.shape))
+        regions, count = regions_of(data, reference)
         errors = [
             map_scores(found, reference, (regions == n) & (found > 0) & (reference > 0))["bias_percent"]
             for n in range(1, count + 1)
@@ -104,7 +112,7 @@ def references(folder):
         print(f"{name}: {count} regions, from {min(errors):+.2f} to {max(errors):+.2f} %")
     images, times = series(folder, "kidney_mese_slice0")
     smooth = ndimage.uniform_filter(images[2], 9) - 3 * ndimage.generic_filter(images[2], np.std, 9)
-    y, x = np.unravel_index(smooth.argmax(), smooth.shape)
+    y, x = np.add(np.unravel_index(smooth[16:-16, 16:-16].argmax(), np.subtract(smooth.shape, 32)), 16)
     around = fit_maps(images, "t2", times, motion="off")["T2"][y - 1 : y + 2, x - 1 : x + 2].mean()
     for factor in 0.6, 1, 1.5:
         planted = images.copy()

@@ -46,7 +46,7 @@ def cohort(name, scans, methods, folder, **request):
 def table(cines, folder):
     scans = [simulated(folder / f"slice{n}.h5", [cine], 36, n) for n, cine in enumerate(cines)]
     cases = cohort(
-        "table", scans, ["kostal_live", "kostal", "gridding", "lalm", "lalm_32"], folder, overrides={"Lalm.every": "3"}
+        "table", scans, ["kostal_live", "kostal", "gridding", "lalm", "lalm_32"], folder, overrides={"Lalm.every": "4"}
     )
     holds = True
     for other in "lalm", "lalm_32":
