@@ -12,7 +12,7 @@ from .methods import label_of
 from .radial_source import DEFAULT_METHODS, RadialSource
 
 COIL_COUNTS = 2, 4, 8, 16
-N_TIMED_FRAMES = 6
+N_TIMED_FRAMES = 15  # by the last, even a batch of 32-spoke frames is full
 
 
 def frame_gflop(source: RadialSource, pipeline: Pipeline) -> float:
@@ -37,10 +37,11 @@ def add_costs(source: RadialSource, case: Case) -> None:
         ):
             continue
         variants = [
-            source.request.pipeline(method).set_where_present({"CoilCompression.n_coils": count, "Lalm.every": 1})
+            source.request.pipeline(method).set_where_present({"CoilCompression.n_coils": count, "Lalm.every": 5})
             for count in counts
         ]
-        times[label] = counts, [1000 * float(np.median(source.run(each, start).seconds[-3:])) for each in variants]
+        runs = [source.run(each, start).seconds or [np.nan] for each in variants]
+        times[label] = counts, [1000 * float(np.median(seconds[2 * len(seconds) // 3 :])) for seconds in runs]
         operations[label] = counts, [frame_gflop(source, each) for each in variants]
         for count, ms, gflop in zip(counts, times[label][1], operations[label][1], strict=True):
             case.scores[label] |= {f"Time with {count} coils, ms": ms, f"GFLOP with {count} coils": gflop}

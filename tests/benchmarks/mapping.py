@@ -1,7 +1,7 @@
 """PGDS's benchmarks: python tests/benchmarks/mapping.py PART [--data FOLDER]. Exit status 1 if a target is missed.
 
-`speed` and `matching` are timed, so run them on an idle machine. `ablation`, `robustness` and `references` read the
-real series in FOLDER.
+`speed`, `plane` and `matching` are timed, so run them on an idle machine. `ablation`, `robustness` and `references`
+read the real series in FOLDER.
 """
 
 import argparse
@@ -26,13 +26,18 @@ from kostal.gadgets.mapping_arrays import by_role, fit_maps, reconstruct_maps
 from kostal.gadgets.messages import head_of
 from kostal.gadgets.pipeline import Pipeline
 from kostal.gadgets.sequence import SEQUENCES, read_sequence
+from kostal.models import sampler
+from kostal.models.prior import Prior
+from kostal.models.runtime import load_model
 from kostal.mri.arrays import root_sum_of_squares, to_kspace
 from kostal.mri.coil_maps import enlarge
+from kostal.mri.fitting import fit
+from kostal.mri.planes import prepare_plane
 from kostal.mri.sequence_text import described_model
 from kostal.mri.sequences import Timing
 from kostal.streams.mrd_file import RawWriter
 from kostal.training.cine import smooth_field
-from kostal.training.mapping_scan import MappingScan, variable_density
+from kostal.training.mapping_scan import MappingScan, chest, variable_density
 from kostal.training.receivers import complex_noise, random_maps
 
 RECIPES = {
@@ -153,6 +158,30 @@ def speed(_):
     return holds
 
 
+def plane(_):
+    """As in the paper's 3-D scans: one 176 x 176 plane that is undersampled along both of its axes."""
+    timing = Timing(11, None, None, 20_000, 1000, "bssfp", 35, 3.28, 32, 0)
+    model, rng = described_model(read_sequence(SEQUENCES.find("t1_t1rho")), timing), np.random.default_rng(1)
+    (density,), truth = chest(176, 1, rng)
+    images = np.moveaxis(model.signals({**truth, "T2": truth["T2"].clip(40, 50)})[0], -1, 0) * density
+    coils = enlarge(random_maps(12, rng), density.shape, 2) * np.exp(0.7j * smooth_field(density.shape, 5, rng))
+    kspace, tissue, holds = to_kspace(images[:, None] * coils), density > 0.3, True
+    kspace *= 60 / np.percentile(np.abs(images).max(0) * root_sum_of_squares(coils), 90)
+    prior = Prior(load_model("pgds_prior"))
+    for acceleration in 6, 14:
+        counts = variable_density(11, density.shape, acceleration, rng).astype(np.float32)
+        measured = ((kspace + complex_noise(kspace.shape, rng)) * counts[:, None]).astype(np.complex64)
+        started = time.perf_counter()
+        found = sampler.sample(prepare_plane(measured, counts, 10), prior, model, sampler.RECIPES["default"], 0)
+        maps = fit(model, np.abs(found)[:, tissue].T).values
+        scores = {name: map_scores(maps[name], truth[name][0][tissue], slice(None)) for name in maps}
+        print(f"R = {acceleration}: {(seconds := time.perf_counter() - started):.1f} s, {scores}", flush=True)
+        wall = (np.abs(truth["T1"][0] / 1200 - 1) < 0.1)[tissue] & (density[tissue] > 0.68)
+        print("    myocardium:", {name: map_scores(maps[name], truth[name][0][tissue], wall) for name in maps})
+        holds &= seconds <= 14 and all(abs(each["bias_percent"]) <= 2 for each in scores.values())
+    return holds
+
+
 def memory(_):
     """`kostal recon` on 2 and on 16 slices, with few steps, which do not change the memory."""
     scan, growth = MappingScan("t2", 128, 12), []
@@ -204,7 +233,7 @@ def matching(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, memory, matching, ablation, robustness, references)}
+    parts = {part.__name__: part for part in (speed, plane, memory, matching, ablation, robustness, references)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/mapping"))
