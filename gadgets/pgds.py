@@ -128,7 +128,7 @@ class Pgds(SequenceGadget):
             [line.head for line in lines], [numbers[_contrast(line)] for line in lines], list(map(off_centre, lines))
         )
         protocol = self.protocol(heads, measured or {})
-        protocol.model  # noqa: B018 (a faulty sequence is refused before any work)
+        protocol.model.atoms  # noqa: B018 (a faulty sequence is refused before any work)
         calibration = [grid.line(extra) for extra in extras if extra.active_channels == len(lines[0].profile)]
         volume = grid.images(self._planes(grid, contrasts, calibration, protocol))
         yield from self._images(volume, heads, protocol)

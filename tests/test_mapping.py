@@ -146,9 +146,9 @@ RECORDINGS = {
 
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_one_anatomy_however_it_is_recorded(name):
-    images = run(*RECORDINGS[name]())
+    images = run(*RECORDINGS[name](), Pgds__steps="auto" if name == "no calibration" else 6)
     assert t2_error(of_role(images, "T2")[0]) < 0.03
-    assert scans.error(of_role(images, "Image"), TRUTH) < (0.15 if name == "a dead channel" else 0.08)
+    assert scans.error(of_role(images, "Image"), TRUTH) < (0.15 if name == "a dead channel" else 0.06)
 
 
 def test_inverted_contrasts_that_share_no_line():

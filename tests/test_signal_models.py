@@ -190,7 +190,7 @@ def test_a_sequence_as_people_type_it(tmp_path, typed):
 )
 def test_a_faulty_sequence_names_its_fault(old, new, message):
     with pytest.raises(ValueError, match=message):
-        described_model(PLAIN.replace(old, new), Timing(3, beat_ms=1000))
+        len(described_model(PLAIN.replace(old, new), Timing(3, beat_ms=1000)).atoms)
 
 
 WORDS = st.sampled_from([*PLAIN.split(), "\n", ",", ":", "range", "T1", "nan", "-1", "x", "t2prep", "#", "dummy", "ms"])
