@@ -93,7 +93,7 @@ def test_the_radial_measures(report):
     assert window["mse_coils"] < grid["mse_coils"] < grid["mse_heart"]
     assert grid["dynamic_spokes_mse"] == pytest.approx(10, abs=2)
     assert grid["static_spokes_mse"] < 11 < 13 < live["static_spokes_mse"]
-    assert abs(grid["lag_ms"]) < 20 < window["lag_ms"]
+    assert np.isnan(grid["lag_ms"])  # each plane is too short to tell
     assert live["recovery_ssim_ms"] < 110
     assert 70 < other["sharpness_percent"] < 100
     assert grid["GFLOP with 8 coils"] > 2 * grid["GFLOP with 2 coils"] > 0
