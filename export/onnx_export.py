@@ -18,6 +18,8 @@ from onnx import TensorProto, helper
 from ..models import runtime
 from ..models.checkpoint import Checkpoint, Network
 from ..models.live_network import LiveNetwork
+from ..models.pixel_layers import PixelStage
+from ..models.pixel_rules import rules_of
 from ..models.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
 from ..models.reconstructors import KostalReconstructor, LiveReconstructor
 from ..models.score_network import ScoreNetwork
@@ -34,11 +36,20 @@ TOLERANCE = 1e-3  # of the brightest pixel, in any frame
 _OUTPUTS = ["output", "hidden"]
 
 
+class _Convolutions(torch.nn.Module):
+    def __init__(self, stage: PixelStage) -> None:
+        super().__init__()
+        self.stage = stage
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.stage.convolve(*inputs)
+
+
 def export(checkpoint: Checkpoint) -> tuple[bytes, float]:
     """The file's bytes, and the largest difference from PyTorch as a share of the brightest pixel."""
     network = checkpoint.network.eval()
     graphs = [
-        _stage_graph(stage, inputs, number)
+        _stage_graph(_Convolutions(stage) if isinstance(stage, PixelStage) else stage, inputs, number)
         for number, (stage, inputs) in enumerate(zip(network.stages, _examples(network), strict=True))
     ]
     inputs = [helper.make_tensor_value_info("stage", TensorProto.INT64, [])]
@@ -133,10 +144,15 @@ def _examples(network: Network) -> list[tuple[torch.Tensor, ...]]:
     if isinstance(network, ScoreNetwork):
         return [(*inputs((2 * network.settings.n_images, 1)), torch.ones(2, 1, 1, 1))]
     first, last = network.hidden_layout
+    n_stages = len(network.stages)
+    # The pixels a sample, and the hidden states
+    parts: list[tuple[int, list[tuple[int, int]]]] = [(1, [first]), (1, [last])]
     if isinstance(network, LiveNetwork):
-        coarse = inputs((2, 2), (2, 2), (1, 2), (1, 2), first, last)
-        return [coarse] * (len(network.stages) - 1) + [inputs((2, 1), (2, 1), (1, 1), (1, 1), last, first)]
-    return [inputs((2, 1), (1, 1), (2, 1), first), inputs((1, 1), (1, 1), (1, 1), last)]
+        parts = [(2, [first, last])] * (n_stages - 2) + [(1, [last, first]), (1, [last])]
+    return [
+        inputs(*((count, step) for count in rule.groups), *hidden)
+        for rule, (step, hidden) in zip(rules_of(network.kind, n_stages), parts, strict=True)
+    ]
 
 
 def _stage_graph(stage: torch.nn.Module, inputs: tuple[torch.Tensor, ...], number: int) -> onnx.GraphProto:
@@ -144,14 +160,15 @@ def _stage_graph(stage: torch.nn.Module, inputs: tuple[torch.Tensor, ...], numbe
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     names = [f"input_{index}" for index in range(len(inputs))]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    shapes = tuple({axis: free[axis] for axis in free if each.shape[axis] > 1} for each in inputs)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about PyTorch's own internals
         program: Any = torch.onnx.export(
-            stage,
+            stage.eval(),
             inputs,
             input_names=names,
             opset_version=OPSET,
-            dynamic_shapes=[{axis: free[axis] for axis in free if each.shape[axis] > 1} for each in inputs],
+            dynamic_shapes=(shapes,) if isinstance(stage, _Convolutions) else shapes,
             dynamo=True,
             verbose=False,
         )

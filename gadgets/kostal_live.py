@@ -49,9 +49,9 @@ class KostalLive(FrameGadget):
         network = network_flops(
             self.model, lambda model: LiveReconstructor(model, shape)(frame.kspace, frame.trajectory)
         )
-        n_coarse = len(self._model.stages) - 1  # at a quarter of the pixels
+        n_coarse = len(self._model.stages) - 2  # at a quarter of the pixels
         return (
             network
             + (2 + n_coarse / 2) * projection_flops(len(frame.kspace), len(frame.heads), frame.kspace.shape[2], shape)
-            + 4 * fft_flops(shape[0] * shape[1])
+            + 5 * fft_flops(shape[0] * shape[1])
         )

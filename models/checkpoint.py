@@ -13,7 +13,7 @@ from .kostal_network import KostalNetwork, KostalSettings
 from .live_network import LiveNetwork, LiveSettings
 from .score_network import ScoreNetwork, ScoreSettings
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "checkpoint.safetensors"
 Network = LiveNetwork | KostalNetwork | ScoreNetwork
 _NETWORKS: dict[type, Any] = {LiveSettings: LiveNetwork, KostalSettings: KostalNetwork, ScoreSettings: ScoreNetwork}
@@ -58,8 +58,8 @@ class Checkpoint:
         if _KEY not in metadata:
             raise ValueError(f"{path} was not written by `kostal train`: it has no `{_KEY}` metadata")
         description = json.loads(metadata[_KEY])
-        if description.get("format") != FORMAT:
-            raise ValueError(f"{path} has checkpoint format {description.get('format')}; this version reads {FORMAT}")
+        if description.get("format") not in (1, FORMAT):
+            raise ValueError(f"{path} has checkpoint format {description.get('format')}; this version reads 1 and {FORMAT}")
         kinds = {network.kind: settings for settings, network in _NETWORKS.items()}
         if description.get("kind") not in kinds:
             raise ValueError(f"{path} holds a network of kind {description.get('kind')}; known: {', '.join(kinds)}")
@@ -71,6 +71,8 @@ class Checkpoint:
         weights = {
             name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)
         }
+        if description["format"] == 1 and isinstance(network, LiveNetwork):
+            weights = network.forecast_weights() | weights
         found, wanted = (
             {name: tuple(t.shape) for name, t in state.items()} for state in (weights, network.state_dict())
         )

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .cells import Cell, CellKind
+from .pixel_layers import PixelStage, head, stem
+from .pixel_rules import IMAGE, KSPACE
 
 Output = Literal["combined", "kspace", "image"]
 
@@ -34,25 +36,24 @@ PAPER_SIZE = KostalSettings(
 
 
 class RecurrentPath(nn.Module):
-    """Three input maps to `n_out` output maps, all zero before training."""
+    """Three input maps to the features from which `n_out` heads, all zero before training, make a map each."""
 
     def __init__(self, cell: CellKind, width: int, layers: int, patch: int, gate_kernel: int, n_out: int) -> None:
         super().__init__()
-        self.patch = patch
         self.stem = nn.Conv2d(3, width, patch, patch)
         self.cell = Cell(cell, width, layers, gate_kernel)
         self.heads = nn.ModuleList(nn.Conv2d(2 * width, patch**2, 1) for _ in range(n_out))
         for parameter in self.heads.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, maps: list[Tensor], hidden: Tensor) -> tuple[list[Tensor], Tensor]:
-        features = functional.leaky_relu(self.stem(torch.cat(maps, 1)), 0.2)
+    def forward(self, seen: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """`seen` is the stem's output."""
+        features = functional.leaky_relu(seen, 0.2)
         output, hidden = self.cell(features, hidden)
-        both = torch.cat([features, output], 1)
-        return [functional.pixel_shuffle(head(both), self.patch) for head in self.heads], hidden
+        return torch.cat([features, output], 1), hidden
 
 
-class KspaceModule(nn.Module):
+class KspaceModule(PixelStage):
     """Learned, mask-conditioned view sharing.
 
     The candidate is the measurement itself, so the gated state can only move toward the data, and only where the
@@ -60,39 +61,47 @@ class KspaceModule(nn.Module):
     by the log-magnitude path; the part across it changes its phase and is gated by the phase path.
     """
 
+    rule = KSPACE
+
     def __init__(self, settings: KostalSettings) -> None:
         super().__init__()
         size = settings.cell, settings.kspace_width, settings.kspace_layers, settings.kspace_patch, settings.gate_kernel
         self.magnitude_path, self.phase_path = RecurrentPath(*size, 1), RecurrentPath(*size, 1)
 
-    def forward(self, new: Tensor, mask: Tensor, state: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        (new_real, new_imag), (real, imag) = new.split(1, 1), state.split(1, 1)
-        new_power, power = new_real * new_real + new_imag * new_imag + 1e-7, real * real + imag * imag + 1e-7
-        along, across = new_real * real + new_imag * imag, new_imag * real - new_real * imag
-        unit, to_log10 = mask / torch.sqrt(new_power * power), 0.5 / math.log(10)
-        magnitude_hidden, phase_hidden = hidden.chunk(2, 1)
-        magnitudes = [torch.log(new_power) * to_log10 + 1.5, torch.log(power) * to_log10 + 1.5, mask]
-        (magnitude_gate,), magnitude_hidden = self.magnitude_path(magnitudes, magnitude_hidden)
-        (phase_gate,), phase_hidden = self.phase_path([along * unit, across * unit, mask], phase_hidden)
-        magnitude_gate, phase_gate = torch.sigmoid(magnitude_gate + 0.8), torch.sigmoid(phase_gate + 0.8)
-        # phase_gate on the whole difference, and the rest of magnitude_gate on its part along the state
-        stretch = (magnitude_gate - phase_gate) * (along / power - mask) - phase_gate * mask
-        return state + stretch * state + phase_gate * new, torch.cat([magnitude_hidden, phase_hidden], 1)
+    def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        powers, angles, hidden = inputs
+        magnitude, phase = self.magnitude_path, self.phase_path
+        # The magnitude path sees log10(magnitude) + 1.5, by way of its weights. Both see the mask, which leads `angles`.
+        of_powers, of_mask = magnitude.stem.weight[:, :2], magnitude.stem.weight[:, 2:]
+        bias = magnitude.stem.bias + 1.5 * of_powers.sum((1, 2, 3))
+        seen = (
+            stem([powers.log(), angles[:, :1]], torch.cat([of_powers * (0.5 / math.log(10)), of_mask], 1), bias),
+            stem([angles], phase.stem.weight[:, [2, 0, 1]], phase.stem.bias),
+        )
+        gates, hiddens = [], []
+        for path, own_seen, own_hidden in zip((magnitude, phase), seen, hidden.chunk(2, 1), strict=True):
+            features, own_hidden = path(own_seen, own_hidden)
+            gates.append(torch.tanh(head(features, (path.heads[0], 0.5, 0.4))))
+            hiddens.append(own_hidden)
+        return torch.cat(gates, 1), torch.cat(hiddens, 1)
 
 
-class ImageModule(nn.Module):
+class ImageModule(PixelStage):
     """Refines a coil's magnitude image, starting from the identity."""
+
+    rule = IMAGE
 
     def __init__(self, settings: KostalSettings) -> None:
         super().__init__()
         size = settings.cell, settings.image_width, settings.image_layers, settings.image_patch, settings.gate_kernel
         self.path = RecurrentPath(*size, 3)
 
-    def forward(self, magnitude: Tensor, earlier: Tensor, shown: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        change, memory = magnitude - earlier, shown - magnitude
-        maps = [torch.tanh(magnitude * 0.7) * 6, torch.tanh(change * 16) * 3, torch.tanh(memory * 12) * 3]
-        (ahead, keep, step), hidden = self.path(maps, hidden)
-        return magnitude + 3 * torch.tanh(ahead) * change + 0.9 * torch.tanh(keep) * memory + 0.03 * step, hidden
+    def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        (maps, hidden), path = inputs, self.path
+        weight = path.stem.weight * maps.new_tensor([6, 3, 3]).view(3, 1, 1)
+        features, hidden = path(stem([torch.tanh(maps)], weight, path.stem.bias), hidden)
+        ahead, keep, step = path.heads
+        return torch.tanh(head(features, (ahead, 1, 0), (keep, 1, 0), (step, 0.003, 0))), hidden
 
 
 class KostalNetwork(nn.Module):

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-PATCH = 4  # the networks see 4 x 4 pixels as one
-N_FILTERS = 4
+from .pixel_layers import PixelStage, head, stem
+from .pixel_rules import FORECAST, LIVE
+
+PATCH = 4  # the networks see 4 x 4 pixels as one cell
 
 
 @dataclass(frozen=True)
@@ -17,39 +19,34 @@ class LiveSettings:
     deep_width: int = 48  # of each U-Net's lower levels
     coarse_hidden: int = 16
     hidden: int = 16
+    forecast_width: int = 32
 
     def __post_init__(self) -> None:
-        if (
-            not self.coarse_widths
-            or min(*self.coarse_widths, self.width, self.deep_width, self.coarse_hidden, self.hidden) < 1
-        ):
+        widths = self.width, self.deep_width, self.coarse_hidden, self.hidden, self.forecast_width
+        if not self.coarse_widths or min(*self.coarse_widths, *widths) < 1:
             raise ValueError("the network needs a coarse stage, and widths of at least 1")
-
-
-def _head(layer: nn.Conv2d, features: Tensor, gain: float, shift: float = 0) -> Tensor:
-    """`layer(features) * gain + shift`, with both in the weights, where export folds them away."""
-    assert layer.bias is not None
-    return functional.conv2d(features, layer.weight * gain, layer.bias * gain + shift)
 
 
 def _doubled(values: Tensor) -> Tensor:
     return functional.interpolate(values, scale_factor=2.0)
 
 
-class LiveStage(nn.Module):
-    """x <- x + gate * g + step + local filters of x, with all three predicted from x, g, the past and a GRU.
+def _zeroed(*layers: nn.Module) -> None:
+    for layer in layers:
+        for parameter in layer.parameters():
+            nn.init.zeros_(parameter)
 
-    The filters are the slopes along y and x, which move edges as a flow would, the curvature, and the distance from
-    the slow mean. Their weights multiply the image, which a small network cannot learn to do for itself. They act on
-    the real part alone: the coil maps hold the smooth phase.
-    """
+
+class LiveStage(PixelStage):
+    """One update of the image, from its residual, the past and a GRU."""
+
+    rule = LIVE
 
     def __init__(self, width: int, deep: int, hidden: int, other_hidden: int, coarse: bool) -> None:
         super().__init__()
-        self.gains: Tensor
-        self.register_buffer("gains", torch.tensor([0.3, 1.5, 6, 6, 3, 2, 30, 30]).view(1, -1, 1, 1), persistent=False)
         self.stem = nn.Conv2d(8, width, PATCH, PATCH)
         nn.init.constant_(self.stem.bias, 0.5)  # type: ignore[arg-type]
+        self.forecast_stem = nn.Conv2d(2, width, PATCH, PATCH, bias=False)
         self.recall = nn.Conv2d(hidden, width, 1, bias=False)
         self.coarse, self.consult = coarse, nn.Conv2d(other_hidden, hidden, 1)
         self.encode = nn.Conv2d(width, width, 3, padding=1)
@@ -62,32 +59,18 @@ class LiveStage(nn.Module):
         self.candidate = nn.Conv2d(width, hidden, 1)
         self.gate_head = nn.Conv2d(width, PATCH**2, 1)
         self.step_head = nn.Conv2d(width, 2 * PATCH**2, 1)
-        self.filter_head = nn.Conv2d(width, N_FILTERS, 1)
+        self.filter_head, self.extra_head = nn.Conv2d(width, 4, 1), nn.Conv2d(width, 2, 1)
         # Training starts from the plain residual update.
-        for head in self.gate_head, self.step_head, self.filter_head:
-            for parameter in head.parameters():
-                nn.init.zeros_(parameter)
+        _zeroed(self.forecast_stem, self.gate_head, self.step_head, self.filter_head, self.extra_head)
 
-    def forward(
-        self, image: Tensor, residual: Tensor, earlier: Tensor, mean: Tensor, hidden: Tensor, other: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        real = image[:, :1]
-        border = functional.pad(real, (1, 1, 1, 1))
-        below, above, right, left = (
-            border[:, :, 2:, 1:-1],
-            border[:, :, :-2, 1:-1],
-            border[:, :, 1:-1, 2:],
-            border[:, :, 1:-1, :-2],
-        )
-        slope_y, slope_x, curvature = below - above, right - left, (below + above + right + left) * 0.25 - real
-        drift, error = real - mean, residual[:, :1]
-        # The residual times the slopes is the evidence for a flow. tanh keeps outliers from upsetting the recurrence.
-        seen = torch.cat([image, residual, real - earlier, drift, slope_y * error, slope_x * error], 1)
-        stem = functional.conv2d(torch.tanh(seen * self.gains), 4 * self.stem.weight, self.stem.bias, PATCH)
-
+    def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        *groups, hidden, other = inputs
+        # tanh keeps outliers from upsetting the recurrence.
+        weight = 4 * torch.cat([self.stem.weight, self.forecast_stem.weight], 1)
+        seen = stem(list(map(torch.tanh, groups)), weight, self.stem.bias)
         # `other` is the hidden state of the other resolution.
         advice = self.consult(functional.avg_pool2d(other, 2)) if self.coarse else _doubled(self.consult(other))
-        fine = functional.relu(stem + self.recall(hidden + advice))
+        fine = functional.relu(seen + self.recall(hidden + advice))
         fine = functional.relu(fine + self.encode(fine))
         half = functional.relu(self.down[0](fine))
         quarter = functional.relu(self.down[1](half))
@@ -96,18 +79,38 @@ class LiveStage(nn.Module):
         fine = fine + _doubled(self.up(half))
         fine = functional.relu(fine + self.decode(fine))
         hidden = hidden + torch.sigmoid(self.update(fine)) * (torch.tanh(self.candidate(fine)) - hidden)
+        layers = (self.gate_head, 0.25, -0.7), (self.step_head, 0.03, 0), (self.filter_head, 0.3, 0)
+        return torch.tanh(head(fine, *layers, (self.extra_head, 0.3, 0))), hidden
 
-        gate = functional.pixel_shuffle(torch.sigmoid(_head(self.gate_head, fine, 0.5, -1.4)) * 6, PATCH)
-        step = functional.pixel_shuffle(torch.tanh(_head(self.step_head, fine, 0.03)) * 0.4, PATCH)
-        weights = functional.interpolate(torch.tanh(_head(self.filter_head, fine, 0.3)), scale_factor=float(PATCH))
-        moved = (
-            slope_y * weights[:, :1] + slope_x * weights[:, 1:2] + drift * weights[:, 2:3] + curvature * weights[:, 3:]
-        )
-        return image + gate * residual + step + functional.pad(moved, (0, 0, 0, 0, 0, 1)), hidden
+
+class ForecastStage(PixelStage):
+    """How far the next frame will follow the earlier beat. It runs while that frame's spokes are being acquired."""
+
+    rule = FORECAST
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(8, width, PATCH, PATCH)
+        self.recall = nn.Conv2d(hidden, width, 1, bias=False)
+        self.down = nn.ModuleList(nn.Conv2d(width, width, 2, 2) for _ in range(2))
+        self.bottom, self.middle = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+        self.decode = nn.Conv2d(width, width, 1)
+        self.share_head, self.note_head = nn.Conv2d(width, 4, 1), nn.Conv2d(width, hidden, 1)
+        _zeroed(self.share_head, self.note_head)
+
+    def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        *groups, hidden = inputs
+        seen = stem(list(map(torch.tanh, groups)), 4 * self.stem.weight, self.stem.bias)
+        fine = functional.relu(seen + self.recall(hidden))
+        half = functional.relu(self.down[0](fine))
+        half = half + _doubled(functional.relu(self.bottom(functional.relu(self.down[1](half)))))
+        fine = functional.relu(self.decode(fine + _doubled(functional.relu(half + self.middle(half)))))
+        note = torch.tanh(head(fine, (self.note_head, 0.2, 0)))
+        return torch.tanh(head(fine, (self.share_head, 0.3, 0))), hidden + note - note.abs() * hidden
 
 
 class LiveNetwork(nn.Module):
-    """The stages of one frame; `recurrence.advance_live` runs them. Image sides are multiples of `multiple`."""
+    """The stages of one frame; `recurrence` runs them. Image sides are multiples of `multiple`."""
 
     kind = "kostal_live"
     multiple = 8 * PATCH
@@ -123,3 +126,10 @@ class LiveNetwork(nn.Module):
         self.stages.append(
             LiveStage(settings.width, settings.deep_width, settings.hidden, settings.coarse_hidden, coarse=False)
         )
+        self.stages.append(ForecastStage(settings.forecast_width, settings.hidden))
+
+    def forecast_weights(self) -> dict[str, Tensor]:
+        """Those that checkpoints of format 1 lack. Until they are trained, they change no image."""
+        last = f"stages.{len(self.stages) - 1}."
+        weights = self.state_dict().items()
+        return {name: w for name, w in weights if name.startswith(last) or "forecast_stem" in name or "extra" in name}

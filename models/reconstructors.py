@@ -7,18 +7,20 @@ import numpy as np
 from scipy import fft
 
 from ..mri.arrays import Array, Shape, crop, from_planes, padded, to_images, to_planes
+from ..mri.beat_memory import BeatMemory
 from ..mri.coil_maps import enlarge
 from ..mri.coverage import StarvedCells, UnmeasuredFade
 from ..mri.projection import Projection
 from ..mri.sense import SenseProblem, SenseTracker
 from ..mri.threads import in_parts, meanwhile
 from ..mri.view_sharing import SharedFrames
-from .recurrence import KostalState, LiveOperators, advance_kostal, advance_live, blank_kostal, blank_live
+from .recurrence import KostalState, LiveArrays, LiveOutlook, advance_kostal, advance_live, blank_kostal, blank_live, look_ahead
 from .runtime import Model
 
 # An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
 RUNAWAY = 4
 _zeros = partial(np.zeros, dtype=np.float32)
+_ARRAYS = LiveArrays(from_planes, to_planes, fft)
 
 
 class LiveReconstructor:
@@ -27,40 +29,47 @@ class LiveReconstructor:
     def __init__(self, model: Model, shape: Shape) -> None:
         self.model, self.shape = model, shape
         self._tracker = SenseTracker(padded(shape, model.multiple))
-        self._prepared: Callable[[], None] = self._tracker.learn
         self._fade = UnmeasuredFade(self._tracker.shape)
-        self._state = self._blank = blank_live(_zeros, 1, self._tracker.shape, model.hidden_layout)
+        self._outlook: LiveOutlook | None = self._afresh()
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
-        self._prepared()
+        outlook, self._outlook = self.prepare(), None
         frame = self._frame = self._tracker(kspace, trajectory)
-        self._prepared = self._tracker.learn
-        operators = LiveOperators(
-            partial(_residual, frame.full), partial(_residual, frame.coarse), from_planes, to_planes, fft
+        advance = partial(
+            advance_live, stages=self.model.stages[:-1], residuals=[_residual(frame.coarse), _residual(frame.full)], arrays=_ARRAYS
         )
-        self._state = advance_live(self._state, self.model.stages, operators, np.float32(frame.rescale))
+        self._state = advance(outlook, rescale=None if frame.rescale == 1 else np.float32(frame.rescale))
         if not np.vdot(self._state.image, self._state.image) < RUNAWAY**2 * self._state.image.size:
-            self._state = advance_live(self._blank, self.model.stages, operators, np.float32(0))
-        if (fade := self._fade(trajectory)) is not None:
-            self._state = self._state._replace(
-                image=to_planes(fft.ifft2(fft.fft2(from_planes(self._state.image)) * fade))
-            )
+            self._state = advance(self._afresh())
         return from_planes(crop(self._state.image[0], self.shape) * np.float32(frame.scale * kspace.any()))
+
+    def prepare(self) -> LiveOutlook:
+        """Do now what the next frame would otherwise begin with."""
+        if self._outlook is None:
+            learnt, state = meanwhile(self._tracker.learn), self._state
+            if (fade := self._fade(self._frame.full.trajectory)) is not None:
+                state = state._replace(image=to_planes(fft.ifft2(fft.fft2(from_planes(state.image)) * fade)))
+            recalled = self._memory(state.image[0, 0], self._frame.scale)
+            learnt()
+            self._outlook = look_ahead(state, self.model.stages[-1], recalled[None], _ARRAYS)
+        return self._outlook
+
+    def _afresh(self) -> LiveOutlook:
+        shape = self._tracker.shape
+        self._memory = BeatMemory(shape)
+        blank = blank_live(_zeros, 1, shape, self.model.hidden_layout)
+        return look_ahead(blank, self.model.stages[-1], _zeros((1, 3, *shape)), _ARRAYS)
 
     def smooth_phase(self) -> Array:
         """The unit phasors (y, x) that give the last image the phase of the first coil."""
         maps = self._frame.full.maps
         return np.exp(1j * np.angle(crop(enlarge(maps.coarse[0], maps.shape, maps.extent), self.shape)))
 
-    def prepare(self) -> None:
-        """Start now on what the next frame would otherwise begin with."""
-        self._prepared = meanwhile(self._tracker.learn)
 
-
-def _residual(problem: SenseProblem, planes: Array) -> Array:
+def _residual(problem: SenseProblem) -> Callable[[Array], Array]:
     encoding = Projection(problem.trajectory, problem.maps)
-    return encoding.residual_planes(planes[0], problem.kspace, problem.weights)[None]
+    return lambda planes: encoding.residual_planes(planes[0], problem.kspace, problem.weights)[None]
 
 
 class KostalReconstructor:

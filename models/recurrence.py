@@ -13,22 +13,33 @@ def _blank(zeros: Callable[..., Any], batch: int, shape: Sequence[int], channels
 
 
 class LiveState(NamedTuple):
-    """`image` is (batch, 2, y, x), in units of the running scale. The past and the means keep the real part alone."""
+    """After a frame. `image` is (batch, 2, y, x), in units of the running scale; the other images are real parts."""
 
     image: Any
-    mean: Any
+    earlier: Any  # the frame before
+    forecast: Any  # the change that was expected from `earlier` to `image`
+    mean: Any  # up to `earlier`
     hidden: Any
-    coarse_previous: Any
+    coarse: Any
+    coarse_earlier: Any  # what the coarse stages began with
     coarse_mean: Any
     coarse_hidden: Any
 
 
-class LiveOperators(NamedTuple):
-    """What lies outside the networks, on (batch, 2, y, x)."""
+class LiveOutlook(NamedTuple):
+    """Before a frame: all that can be worked out without its spokes."""
 
-    residual: Callable[[Any], Any]  # A^H W (y - A x)
-    coarse_residual: Callable[[Any], Any]  # the same at half the resolution
-    to_complex: Callable[[Any], Any]
+    state: LiveState  # with the new forecast, means and hidden state
+    expected: Any  # (batch, 2, y, x)
+    bands: Bands  # of `expected`
+    coarse_expected: Any
+    coarse_forecast: Any
+
+
+class LiveArrays(NamedTuple):
+    """What NumPy and PyTorch spell differently."""
+
+    to_complex: Callable[[Any], Any]  # from (batch, 2, y, x)
     to_planes: Callable[[Any], Any]
     fft: Any
 
@@ -37,37 +48,56 @@ def blank_live(
     zeros: Callable[..., Any], batch: int, shape: Sequence[int], hidden: Sequence[Sequence[int]]
 ) -> LiveState:
     """The state before the first frame. `hidden` gives each hidden state's channels and pixels a cell."""
-    layouts = [(2, 1), (1, 1), hidden[1], (1, 2), (1, 2), hidden[0]]
+    layouts = [(2, 1), (1, 1), (1, 1), (1, 1), hidden[1], (1, 2), (1, 2), (1, 2), hidden[0]]
     return LiveState(*(_blank(zeros, batch, shape, *layout) for layout in layouts))
 
 
+def look_ahead(state: LiveState, stage: Callable[..., Any], recalled: Any, arrays: LiveArrays) -> LiveOutlook:
+    """`stage` is the network's last. `recalled` is what a `BeatMemory` gives for the state's image."""
+    real = state.image[:, :1]
+    forecast, hidden = stage(real, state.earlier, state.forecast, recalled, state.hidden)
+    expected = state.image * 1
+    expected[:, :1] += forecast
+    bands = Bands(arrays.to_complex(expected), arrays.fft)
+    state = state._replace(
+        forecast=forecast,
+        hidden=hidden,
+        mean=state.mean + MEAN_RATE * (real - state.mean),
+        coarse_mean=state.coarse_mean + MEAN_RATE * (state.coarse - state.coarse_mean),
+    )
+    return LiveOutlook(state, expected, bands, arrays.to_planes(bands.coarse()), Bands(forecast, arrays.fft).coarse().real)
+
+
 def advance_live(
-    state: LiveState, stages: Sequence[Callable[..., Any]], operators: LiveOperators, rescale: Any
+    outlook: LiveOutlook,
+    stages: Sequence[Callable[..., Any]],
+    residuals: Sequence[Callable[[Any], Any]],
+    arrays: LiveArrays,
+    rescale: Any = None,
 ) -> LiveState:
     """One frame. Each stage sees the residual of the image so far, and improves it.
 
     Motion lies mostly in the inner half of k-space, so all stages but the last work there, at a quarter of the cost.
+    `residuals` give A^H W (y - A x) at half and at full resolution. `rescale` converts the outlook to their scale.
     """
-    start, mean = state.image * rescale, state.mean * rescale
-    bands = Bands(operators.to_complex(start), operators.fft)
-    coarse = coarse_start = operators.to_planes(bands.coarse())
-    earlier, coarse_mean, coarse_hidden = (
-        state.coarse_previous * rescale,
-        state.coarse_mean * rescale,
-        state.coarse_hidden,
+
+    def scaled(*images: Any) -> Sequence[Any]:
+        return images if rescale is None else [image * rescale for image in images]
+
+    state = outlook.state
+    start, earlier, coarse_mean, coarse_forecast = scaled(
+        outlook.coarse_expected, state.coarse_earlier, state.coarse_mean, outlook.coarse_forecast
     )
+    coarse, coarse_hidden = start, state.coarse_hidden
     for stage in stages[:-1]:
         coarse, coarse_hidden = stage(
-            coarse, operators.coarse_residual(coarse), earlier, coarse_mean, coarse_hidden, state.hidden
+            coarse, residuals[0](coarse), earlier, coarse_mean, coarse_forecast, coarse_hidden, state.hidden
         )
-        earlier = coarse_start[:, :1]
-    image = operators.to_planes(bands.with_coarse(operators.to_complex(coarse)))
-    image, hidden = stages[-1](image, operators.residual(image), start[:, :1], mean, state.hidden, coarse_hidden)
-    mean, coarse_mean = (
-        mean + MEAN_RATE * (image[:, :1] - mean),
-        coarse_mean + MEAN_RATE * (coarse[:, :1] - coarse_mean),
-    )
-    return LiveState(image, mean, hidden, earlier, coarse_mean, coarse_hidden)
+        earlier = start[:, :1]
+    image = arrays.to_planes(outlook.bands.with_coarse(arrays.to_complex(coarse), rescale))
+    before, expected, mean, forecast = scaled(state.image[:, :1], outlook.expected[:, :1], state.mean, state.forecast)
+    image, hidden = stages[-1](image, residuals[1](image), expected, mean, forecast, state.hidden, coarse_hidden)
+    return LiveState(image, before, forecast, mean, hidden, coarse[:, :1], earlier, coarse_mean, coarse_hidden)
 
 
 class KostalState(NamedTuple):

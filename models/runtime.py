@@ -4,7 +4,7 @@ import ctypes
 import json
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -13,11 +13,12 @@ from typing import Any, Literal
 import numpy as np
 import onnxruntime
 
-from ..mri.arrays import Array
 from ..mri.threads import N_THREADS
+from .fusion import Stage, fused
 from .library import MODELS
+from .pixel_rules import rules_of
 
-FORMAT = 1
+FORMAT = 2
 METADATA_KEY = "kostal"
 N_INPUTS = 6
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
@@ -28,10 +29,13 @@ log = logging.getLogger("kostal")
 
 @dataclass(frozen=True)
 class Model:
-    """A network's stages as functions of arrays. It holds no state, so scans can share it."""
+    """A network's stages as functions of arrays. It holds no state, so scans can share it.
+
+    A stage's hidden state stays on the device: hand it back as it came, or give an array to start with.
+    """
 
     kind: str
-    stages: Sequence[Callable[..., Any]]
+    stages: Sequence[Stage]
     hidden_layout: Sequence[Sequence[int]]
     multiple: int
     settings: dict[str, Any]
@@ -89,14 +93,37 @@ def model_of(session: onnxruntime.InferenceSession, name: str) -> Model:
     metadata = json.loads(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
     if not metadata:
         raise ValueError(f"{name} has no `{METADATA_KEY}` metadata; make it with `kostal export`")
-    if metadata.get("format") != FORMAT:
-        raise ValueError(f"{name} has model format {metadata.get('format')}; this version reads {FORMAT}")
+    if metadata.get("format") not in (1, FORMAT):
+        raise ValueError(f"{name} has model format {metadata.get('format')}; this version reads 1 and {FORMAT}")
 
-    def run(stage: int, *inputs: Array) -> list[Array]:
-        feed = {f"input_{n}": inputs[n] if n < len(inputs) else _UNUSED for n in range(N_INPUTS)}
-        return session.run(None, {"stage": np.array(stage, np.int64), **feed})
+    kind, provider = metadata["kind"], session.get_providers()[0]
+    has_hidden = len(session.get_outputs()) > 1
 
-    stages, provider = [partial(run, stage) for stage in range(metadata["n_stages"])], session.get_providers()[0]
-    return Model(
-        metadata["kind"], stages, metadata["hidden_layout"], metadata["multiple"], metadata["settings"], provider
-    )
+    def run(stage: int, *inputs: Any) -> list[Any]:
+        binding, number = session.io_binding(), np.array(stage, np.int64)
+        binding.bind_cpu_input("stage", number)
+        given = [np.ascontiguousarray(each) if isinstance(each, np.ndarray) else each for each in inputs]
+        for n, each in enumerate(given + [_UNUSED] * (N_INPUTS - len(given))):
+            (binding.bind_cpu_input if isinstance(each, np.ndarray) else binding.bind_ortvalue_input)(f"input_{n}", each)
+        binding.bind_output("output")
+        if has_hidden:
+            binding.bind_output("hidden", "cuda" if provider == CUDA else "cpu")
+        session.run_with_iobinding(binding)
+        output, *hidden = binding.get_outputs()
+        return [output.numpy(), *hidden]
+
+    stages: list[Stage] = [partial(run, stage) for stage in range(metadata["n_stages"])]
+    if metadata["format"] == 1:
+        stages = _without_forecast(stages) if kind == "kostal_live" else stages
+    elif rules := rules_of(kind, len(stages)):
+        stages = [fused(rule, stage) for rule, stage in zip(rules, stages, strict=True)]
+    return Model(kind, stages, metadata["hidden_layout"], metadata["multiple"], metadata["settings"], provider)
+
+
+def _without_forecast(stages: list[Stage]) -> list[Stage]:
+    """Files of format 1 hold their pixel rules themselves, and neither make nor take a forecast."""
+
+    def update(stage: Stage, *inputs: Any) -> list[Any]:
+        return stage(*inputs[:4], *inputs[5:])
+
+    return [*(partial(update, stage) for stage in stages), lambda image, *others: [np.zeros_like(image), others[-1]]]

@@ -34,12 +34,13 @@ class Bands:
             inner[corner] = self._spectrum[corner]
         return self._library.ifft2(inner, norm="forward")
 
-    def with_coarse(self, coarse: Any) -> Any:
-        """The images with `coarse` as their inner half, and without the corners of k-space. It can be called once.
+    def with_coarse(self, coarse: Any, gain: Any = None) -> Any:
+        """The images times `gain`, with `coarse` as their inner half, and without the corners of k-space.
 
         No spoke reaches the corners, so whatever a recurrence put there would pile up from frame to frame.
         """
         inner = self._library.fft2(coarse, norm="forward")
+        spectrum = self._spectrum * 1 if gain is None else self._spectrum * gain.reshape(-1, 1, 1)
         for corner in _inner_corners(self._shape):
-            self._spectrum[corner] = inner[corner]
-        return self._library.ifft2(self._spectrum, norm="forward")
+            spectrum[corner] = inner[corner]
+        return self._library.ifft2(spectrum, norm="forward")

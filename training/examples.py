@@ -51,7 +51,8 @@ def varied_examples(
     order = rng.choice([1, 2, 3, 5, 7], p=[0.7, 0.12, 0.06, 0.06, 0.06])
     # A tiny angle step needs enough spokes a frame to go half way round.
     protocol = Protocol(size, n_spokes, tiny_golden_angle_deg(min(order, max(2, n_spokes - 1))))
-    protocol = replace(protocol, snr=float(np.exp(rng.normal(np.log(60), 0.5)).clip(12, 200)))
+    snr = np.exp(rng.normal(np.log(60), 0.4)) if rng.random() < 0.9 else rng.uniform(10, 30)
+    protocol = replace(protocol, snr=float(snr))
     margin, n_channels = rng.choice([1, 1.5], p=[0.8, 0.2]), n_coils + int(rng.integers(0, 7))
     watch, maps = PlaneWatch((size, size)), None
     age = 0

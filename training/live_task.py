@@ -3,18 +3,32 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..models.live_network import LiveNetwork
-from ..models.recurrence import LiveOperators, LiveState, advance_live, blank_live
+from ..models.recurrence import LiveArrays, LiveState, advance_live, blank_live, look_ahead
 from ..mri.arrays import Array, to_planes
+from ..mri.beat_memory import BeatMemory
 from ..mri.sense import SenseFrame, SenseTracker
 from .examples import Example
 from .losses import log_error, stacked, structure_loss
 from .operators import exact_residual, projected_residual
+
+_TENSORS = LiveArrays(
+    lambda planes: torch.complex(planes[:, 0], planes[:, 1]),
+    lambda images: torch.stack([images.real, images.imag], 1),
+    torch.fft,
+)
+
+
+class LiveRun(NamedTuple):
+    state: LiveState
+    memories: list[BeatMemory]
+    recalled: Tensor
 
 
 @dataclass
@@ -34,25 +48,28 @@ def prepare_live(examples: Iterator[Example]) -> Iterator[LiveExample]:
 
 
 def run_live(
-    network: LiveNetwork, batch: Sequence[LiveExample], state: LiveState | None
-) -> tuple[LiveState, Tensor, Tensor, Tensor]:
+    network: LiveNetwork, batch: Sequence[LiveExample], run: LiveRun | None
+) -> tuple[LiveRun, Tensor, Tensor, Tensor]:
     """One frame: the new state, each example's loss, and the magnitude images with their truths."""
     device = next(network.parameters()).device
     truth = stacked([example.truth for example in batch], device)
-    if state is None:
-        state = blank_live(truth.new_zeros, len(batch), truth.shape[2:], network.hidden_layout)
+    shape = (truth.shape[2], truth.shape[3])
+    state, memories, recalled = run or LiveRun(
+        blank_live(truth.new_zeros, len(batch), shape, network.hidden_layout),
+        [BeatMemory(shape) for _ in batch],
+        truth.new_zeros(len(batch), 3, *shape),
+    )
     frames = [example.frame for example in batch]
     rescale = stacked([np.full((1, 1, 1), frame.rescale, np.float32) for frame in frames], device)
     residual = projected_residual if device.type == "cpu" else partial(exact_residual, device=device)
-    operators = LiveOperators(
-        residual([frame.full for frame in frames]),
-        residual([frame.coarse for frame in frames]),
-        lambda planes: torch.complex(planes[:, 0], planes[:, 1]),
-        lambda images: torch.stack([images.real, images.imag], 1),
-        torch.fft,
-    )
-    state = state._replace(hidden=state.hidden * (rescale > 0), coarse_hidden=state.coarse_hidden * (rescale > 0))
-    state = advance_live(state, list(network.stages), operators, rescale)
+    residuals = [residual([frame.coarse for frame in frames]), residual([frame.full for frame in frames])]
+    *stages, forecast = network.stages
+    going_on = rescale > 0  # otherwise a new plane begins, as if from a blank state
+    outlook = look_ahead(LiveState(*(part * going_on for part in state)), forecast, recalled * going_on, _TENSORS)
+    state = advance_live(outlook, stages, residuals, _TENSORS, rescale)
+    memories = [memory if frame.rescale else BeatMemory(shape) for memory, frame in zip(memories, frames, strict=True)]
+    shown = zip(memories, state.image[:, 0].detach().cpu().numpy(), frames, strict=True)
+    run = LiveRun(state, memories, stacked([memory(image, frame.scale) for memory, image, frame in shown], device))
     image, true_image = (planes.square().sum(1, keepdim=True).add(1e-8).sqrt() for planes in (state.image, truth))
     error = (image - true_image).square() + 0.25 * (state.image - truth).square().sum(1, keepdim=True)
-    return state, log_error(error) + structure_loss(image, true_image), image, true_image
+    return run, log_error(error) + structure_loss(image, true_image), image, true_image

@@ -19,7 +19,13 @@ from .live_task import prepare_live, run_live
 from .recipes import Recipe
 from .simulation import Protocol
 
-VALIDATION_FRAMES = 40
+VALIDATION_FRAMES = 60
+
+
+def _detached(state: Any) -> Any:
+    if isinstance(state, tuple):
+        return type(state)(*map(_detached, state))
+    return state.detach() if isinstance(state, Tensor) else state
 
 
 class RadialTask(torch.utils.data.IterableDataset):
@@ -43,7 +49,7 @@ class RadialTask(torch.utils.data.IterableDataset):
             with torch.set_grad_enabled(number >= piece.n_unscored):
                 state, frame_losses, _, _ = self._runner(step)(network, batch, state)
             losses.append(frame_losses.mean())
-        self._slot, self._states[piece.slot] = piece.slot, type(state)(*(part.detach() for part in state))
+        self._slot, self._states[piece.slot] = piece.slot, _detached(state)
         return torch.stack(losses[piece.n_unscored :]).mean()
 
     def conclude(self, descended: bool) -> None:

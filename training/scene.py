@@ -1,40 +1,17 @@
 """An endless, never repeating movie made from one heartbeat or one still.
 
 Real cines are few and mostly weak-hearted, so each scene adds its own view, contrast, phase, contraction,
-breathing, flow flicker, and sometimes a contrast bolus or a catheter tip.
+breathing, flow flicker, and sometimes ectopic beats, a contrast bolus or a catheter tip.
 """
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
 from ..mri.arrays import Array, positions
 from ..mri.coil_maps import enlarge
+from ..mri.warping import resample
 from .cine import Cine, contraction, smooth_field
 from .receivers import NODES, random_maps
-
-
-@njit(cache=True, fastmath=True)
-def resample(image: Array, rows: Array, columns: Array) -> Array:
-    """Bicubic (Keys, a = -0.75) values of `image` at the given places; 0 beyond it."""
-    values = np.zeros(rows.shape, image.dtype)
-    across, down = np.empty(4, np.float32), np.empty(4, np.float32)
-    for i in range(rows.shape[0]):
-        for j in range(rows.shape[1]):
-            row, column = int(np.floor(rows[i, j])), int(np.floor(columns[i, j]))
-            if not (1 <= row < image.shape[0] - 2 and 1 <= column < image.shape[1] - 2):
-                continue
-            for weights, t in (down, rows[i, j] - row), (across, columns[i, j] - column):
-                weights[0], weights[3] = -0.75 * t * (1 - t) ** 2, -0.75 * t * t * (1 - t)
-                weights[1] = (1.25 * t - 2.25) * t * t + 1
-                weights[2] = 1 - weights[0] - weights[1] - weights[3]
-            for a in range(4):
-                line = image[row + a - 1]
-                values[i, j] += down[a] * (
-                    across[0] * line[column - 1] + across[1] * line[column]
-                    + across[2] * line[column + 1] + across[3] * line[column + 2]
-                )  # fmt: skip
-    return values
 
 
 def _heart_centre(cine: Cine) -> Array:
@@ -65,6 +42,7 @@ class Scene:
         self._shading: Array = np.exp(1j * rng.uniform(0.2, 1.2) * self._field(4)).astype(np.complex64)
         self._gamma, self._flicker, self._grain, self._fat_phase, self._bolus, self._tip = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
         self._irregular, self._n_frames = 0.0, 0
+        self._pace, self._vigour, self._cut_short = 1.0, 1.0, 1.0  # of the present beat
         depth, spread = 0.012 * size, 0.3 * size
         if varied:
             zoom = self._log_uniform(0.75, 1.25 if size > 200 else 1.9) * source.max() / 256
@@ -96,7 +74,9 @@ class Scene:
     def _vary(self, heart: Array, magnification: float, margin: float) -> None:
         rng, still = self._rng, len(self.cine.frames) == 1
         self._beat, self._beat_rate = rng.uniform(0, 1), 1 / self._log_uniform(14, 42)
-        self._breath_rate, self._irregular = 1 / rng.uniform(60, 160), rng.choice([0, 0.1, 0.3])
+        self._breath_rate, self._irregular = 1 / rng.uniform(60, 160), rng.choice([0, 0.04, 0.1, 0.3])
+        if not still and rng.random() < 0.25:  # at the measured phases, which no interpolation has smoothed
+            self._beat, self._beat_rate, self._irregular = 0, 1 / len(self.cine.frames), 0
         radius = rng.uniform(18, 32) * magnification
         strength = rng.uniform(0.1, 0.55) if still else rng.uniform(0, 0.4) * (rng.random() < 0.6)
         outward = (self._pixels - heart[:, None, None]) * self._bump(heart, radius)
@@ -113,10 +93,11 @@ class Scene:
         self._flow = np.zeros((max(4, round(self.shape[0] / rng.uniform(3, 9))),) * 2, np.float32)
         self._grain = rng.uniform(0, 0.02) * (still or rng.random() < 0.3)
         self._fat_phase = rng.uniform(-1.5, 1.5) * (rng.random() < 0.15)
-        self._bolus = rng.uniform(-0.5, 1.2) * (rng.random() < 0.1)
-        self._tip = rng.choice([-1, 1, 2]) * (rng.random() < 0.2)
-        self._tip_place, self._tip_velocity = heart + rng.normal(0, 15, 2), rng.normal(0, 1, 2)
-        self._tip_radius = rng.uniform(0.7, 1.8)
+        self._bolus = rng.uniform(-0.5, 1.2) * (rng.random() < 0.15)
+        self._tip = rng.choice([-1, -1, 1.5, 2, 3]) * (rng.random() < 0.4)
+        self._tip_place, self._tip_velocity = heart + rng.normal(0, 10, 2), rng.normal(0, 1, 2)
+        self._tip_home = heart
+        self._tip_radius = self._log_uniform(0.45, 1.5)
 
     def coil_maps(self, n_coils: int) -> Array:
         """Coarse maps over twice the field of view: the cine's own if it has them, else `n_coils` random ones."""
@@ -130,22 +111,29 @@ class Scene:
     def _in_source(self, pixels: Array) -> Array:
         return np.tensordot(self._view.astype(np.float32), pixels, 1) + self._centre.astype(np.float32)[:, None, None]
 
+    def _go_on(self, duration: float) -> None:
+        """Advance the heartbeat. An irregular heart varies each beat's length and force, and cuts some short."""
+        rng, before = self._rng, int(self._beat)
+        self._beat += duration * self._beat_rate * self._pace * (4 if self._beat % 1 > self._cut_short else 1)
+        if int(self._beat) > before and self._irregular:
+            premature = self._cut_short < 1
+            self._pace = float(np.exp(self._irregular * rng.normal())) * (0.75 if premature else 1)
+            self._vigour = rng.uniform(0.3, 0.8) if premature else 1 + 0.5 * self._irregular * rng.normal()
+            self._cut_short = rng.uniform(0.55, 0.75) if rng.random() < self._irregular else 1
+
     def __call__(self, duration: float = 1) -> Array:
         """The next complex image; `duration` is in frames of 34 ms."""
         rng, frames = self._rng, self.cine.frames
-        before = int(self._beat)
-        self._beat += duration * self._beat_rate
-        if int(self._beat) > before:
-            self._beat_rate = float(np.clip(self._beat_rate * np.exp(self._irregular * rng.normal()), 1 / 45, 1 / 12))
+        self._go_on(duration)
         self._breath += duration * self._breath_rate
         self._n_frames += 1
         place = self._beat % 1 * len(frames)
-        lower, share = int(place), np.float32(place % 1)
+        lower, share = int(place) % len(frames), np.float32(place % 1)
         share = share * share * (3 - 2 * share)  # stays near measured phases, whose noise is not averaged away
         source = frames[lower] + share * (frames[(lower + 1) % len(frames)] - frames[lower])
-        moved = self._pixels + np.float32(contraction(self._beat)) * self._squeeze
+        moved = self._pixels + np.float32(self._vigour * contraction(self._beat)) * self._squeeze
         moved = moved + np.float32(np.sin(2 * np.pi * self._breath)) * self._sway
-        image = resample(source, *self._in_source(moved))
+        image = resample(source[None], self._in_source(moved))[0]
         magnitude = np.abs(image)
         gain = (magnitude + np.float32(1e-3)) ** np.float32(self._gamma - 1)
         if self._flicker:
@@ -160,7 +148,7 @@ class Scene:
         if self._fat_phase:
             image = image * np.exp(np.complex64(1j * self._fat_phase) * np.minimum(magnitude, 1) ** 2)
         if self._tip:
-            self._tip_velocity += rng.normal(0, 0.25, 2) - 0.04 * self._tip_velocity - 0.001 * self._tip_place
+            self._tip_velocity += rng.normal(0, 0.25, 2) - 0.04 * self._tip_velocity - 0.003 * (self._tip_place - self._tip_home)
             self._tip_place += duration * self._tip_velocity
             spot = self._bump(self._tip_place, self._tip_radius)
             image = image * (1 - spot) + np.float32(max(self._tip, 0)) * spot

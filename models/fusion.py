@@ -1,0 +1,142 @@
+"""A `PixelRule` compiled into one pass over the pixels before a stage's convolutions, and one after."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+from ..mri.arrays import Array
+from ..mri.threads import in_parts
+from .pixel_rules import PixelRule
+
+# Pixels pass through a table with a row for each plane. Its constant width shows the compiler that rows do not overlap.
+CHUNK, WIDTH = 256, 264
+N_AROUND = 4
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
+Stage = Callable[..., list[Any]]
+
+
+def fused(rule: PixelRule, convolve: Stage) -> Stage:
+    """(images..., hidden states...) -> [image, hidden state], around a `convolve` that takes the groups of features."""
+
+    def stage(*inputs: Any) -> list[Any]:
+        before, after = _kernels(rule)
+        images = tuple(np.ascontiguousarray(image, np.float32) for image in inputs[: len(rule.channels)])
+        batch, _, height, width = images[0].shape
+        # The kernels check no bounds.
+        if [image.shape for image in images] != [(batch, n, height, width) for n in rule.channels]:
+            raise ValueError("the images of a stage differ in size")
+        groups = tuple(np.empty((batch, n, height, width), np.float32) for n in rule.groups)
+        in_parts(lambda lines: before(images, groups, lines.start, lines.stop), batch * height)
+        cells, hidden = convolve(*groups, *inputs[len(images) :])
+        patch = height // cells.shape[2]
+        if cells.shape != (batch, rule.n_fine * patch**2 + rule.n_shared, height / patch, width / patch):
+            raise ValueError("the model's output does not fit its kind of network; export it again")
+        result = np.empty((batch, rule.n_results, height, width), np.float32)
+        in_parts(lambda lines: after(images, cells, (result,), lines.start, lines.stop), batch * height)
+        return [result, hidden]
+
+    return stage
+
+
+@lru_cache
+def _kernels(rule: PixelRule) -> tuple[Any, Any]:
+    features, update = (register_jitable(inline="always", **_OPTIONS)(f) for f in (rule.features, rule.update))
+    n_planes, n_fine, n_heads = sum(rule.channels), rule.n_fine, rule.n_fine + rule.n_shared
+    first_head, neighbours = n_planes + N_AROUND, rule.neighbours
+    first_result = first_head + n_heads
+    n_rows = first_result + sum(rule.groups)
+    # Numba's cache looks at this file and at the closure, so the closure must change with the rule.
+    source = inspect.getsource(rule.features) + inspect.getsource(rule.update)
+
+    @njit(cache=True, nogil=True, **_OPTIONS)
+    def before(images: tuple[Array, ...], groups: tuple[Array, ...], start: int, stop: int) -> str:
+        table, (height, width) = np.zeros((n_rows, WIDTH), np.float32), images[0].shape[2:]
+        for line in range(start, stop):
+            for left in range(0, width, CHUNK):
+                place = line // height, line % height, left, min(CHUNK, width - left)
+                _load(table, images, place, neighbours)
+                for x in range(place[3]):
+                    planes, around = to_fixed_tuple(table[:, x], n_planes), to_fixed_tuple(table[n_planes:, x], N_AROUND)
+                    values = features(planes, around)
+                    for n in range(len(values)):
+                        table[first_result + n, x] = values[n]
+                _store(table, first_result, groups, place)
+        return source
+
+    @njit(cache=True, nogil=True, **_OPTIONS)
+    def after(images: tuple[Array, ...], cells: Array, results: tuple[Array], start: int, stop: int) -> str:
+        table, (height, width) = np.zeros((n_rows, WIDTH), np.float32), images[0].shape[2:]
+        for line in range(start, stop):
+            for left in range(0, width, CHUNK):
+                place = line // height, line % height, left, min(CHUNK, width - left)
+                _load(table, images, place, neighbours)
+                _spread(table[first_head:first_result], cells, place, height // cells.shape[2], n_fine, line == start or width > CHUNK)
+                for x in range(place[3]):
+                    planes, around = to_fixed_tuple(table[:, x], n_planes), to_fixed_tuple(table[n_planes:, x], N_AROUND)
+                    values = update(planes, around, to_fixed_tuple(table[first_head:, x], n_heads))
+                    for n in range(len(values)):
+                        table[first_result + n, x] = values[n]
+                _store(table, first_result, results, place)
+        return source
+
+    return before, after
+
+
+# `place` is (image, row, first column, columns). Unsigned indices let the loops be vectorised.
+
+
+@register_jitable(**_OPTIONS)
+def _load(table: Array, images: tuple[Array, ...], place: tuple[int, ...], neighbours: bool) -> None:
+    item, y, left, count = place[0], place[1], np.uint64(place[2]), np.uint64(place[3])
+    row = 0
+    for image in images:
+        for plane in range(image.shape[1]):
+            for x in range(count):
+                table[row, x] = image[item, plane, y, left + x]
+            row += 1
+    if neighbours:
+        image, one = images[0], np.uint64(1)
+        for side, other in enumerate((y + 1, y - 1)):
+            inside = 0 <= other < image.shape[2]
+            for x in range(count):
+                table[row + side, x] = image[item, 0, other, left + x] if inside else 0
+        for x in range(count - one):
+            table[row + 2, x] = image[item, 0, y, left + x + one]
+        for x in range(count - one):
+            table[row + 3, x + one] = image[item, 0, y, left + x]
+        table[row + 2, count - one] = image[item, 0, y, left + count] if left + count < image.shape[3] else 0
+        table[row + 3, 0] = image[item, 0, y, left - one] if left else 0
+
+
+@register_jitable(**_OPTIONS)
+def _spread(table: Array, cells: Array, place: tuple[int, ...], patch: int, n_fine: int, afresh: bool) -> None:
+    """A pixel shuffle of the first `n_fine` heads, and the rest repeated over each cell."""
+    item, y, left, count = place
+    for head in range(len(table) if afresh or y % patch == 0 else n_fine):
+        first = (head * patch + y % patch) * patch if head < n_fine else n_fine * (patch**2 - 1) + head
+        step, row = int(head < n_fine), y // patch
+        if patch == 4 and left % 4 == 0:
+            for cell in range(np.uint64(count // 4)):
+                for x in range(4):
+                    table[head, np.uint64(4 * cell + x)] = cells[item, np.uint64(first + step * x), np.uint64(row), np.uint64(left // 4) + cell]
+            continue
+        for x in range(min(patch, count)):
+            channel, start = first + step * ((left + x) % patch), np.uint64((left + x) // patch)
+            for cell in range(np.uint64(-((x - count) // patch))):
+                table[head, np.uint64(x) + cell * np.uint64(patch)] = cells[item, channel, row, start + cell]
+
+
+@register_jitable(**_OPTIONS)
+def _store(table: Array, row: int, images: tuple[Array, ...], place: tuple[int, ...]) -> None:
+    item, y, left, count = place[0], place[1], np.uint64(place[2]), np.uint64(place[3])
+    for image in images:
+        for plane in range(image.shape[1]):
+            for x in range(count):
+                image[item, plane, y, left + x] = table[row, x]
+            row += 1
