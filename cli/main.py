@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..streams.process import keep_freed_memory
+
 _TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors"}
 
 
@@ -174,6 +176,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options.set = dict(getattr(options, "set", []))
     # The matrices here are small, and idle BLAS threads spin on the cores that the networks need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    keep_freed_memory()
     handler = logging.StreamHandler()
     handler.setFormatter(
         logging.Formatter(

@@ -21,7 +21,8 @@ from ..models.live_network import LiveNetwork
 from ..models.pixel_layers import PixelStage
 from ..models.pixel_rules import rules_of
 from ..models.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
-from ..models.reconstructors import KostalReconstructor, LiveReconstructor
+from ..models.kostal_reconstructor import KostalReconstructor
+from ..models.reconstructors import LiveReconstructor
 from ..models.score_network import ScoreNetwork
 from ..mri.arrays import Array
 from ..mri.gridding import Gridder
@@ -109,7 +110,7 @@ def disagreement(network: Network, content: bytes) -> float:
     movies = []
     for model in original, exported:
         if isinstance(network, LiveNetwork):
-            live = LiveReconstructor(model, (size, size))
+            live = LiveReconstructor(model, (size, size), points=False)  # rounding can tip their threshold
             movies.append(np.array([live(example.kspace, example.trajectory) for example in examples]))
         else:
             gridder, kostal = Gridder((size, size)), KostalReconstructor(model)

@@ -11,7 +11,7 @@ import ismrmrd
 
 from .branch import Branch
 from .gadget import Gadget, Scan
-from .messages import CoilImages, Frame, Message, Notice, series_of
+from .messages import CoilImages, Frame, Message, Notice, Preview, series_of
 from .sampling import to_recon_pixels
 from .trajectory import Trajectory
 
@@ -23,7 +23,7 @@ def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]
     for message in run_gadgets(gadgets, scan, messages):
         if isinstance(message, Frame):
             yield from message.to_readouts(1 / to_recon_pixels(scan.header, message.kspace.shape[2]))
-        else:
+        elif not isinstance(message, Preview):
             yield message.to_image() if isinstance(message, CoilImages) else message
 
 

@@ -22,7 +22,10 @@ class CoilCompression(FrameGadget):
 
     def follow_plane(self) -> Callable[[Frame], Frame]:
         region = Region(self.region_radius, self.region_x, self.region_y)
-        compress = RunningCompression(
+        self._compress = RunningCompression(
             self.scan.header.shape, self.n_coils, self.method, self.calibration_spokes, region, self.regularisation
         )
-        return lambda frame: replace(frame, kspace=compress(frame.kspace, frame.trajectory))
+        return lambda frame: replace(frame, kspace=self._compress(frame.kspace, frame.trajectory))
+
+    def preview(self, frame: Frame) -> Frame:
+        return replace(frame, kspace=self._compress.apply(frame.kspace))

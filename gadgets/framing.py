@@ -1,5 +1,7 @@
 """Counting the readouts of one slice into frames, across wrapped counters, pauses and announced changes of plane."""
 
+import math
+import statistics
 from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,24 +11,35 @@ import ismrmrd
 import numpy as np
 
 from ..mri.arrays import Array
-from .messages import ENDS_FRAME, FRAMED, RESTARTS, seconds_between
+from .messages import ENDS_FRAME, FRAMED, RESTARTS, kept_samples, seconds_between
 
 PAUSE_S = 2.0
 MOVE_MM = 2.0  # smaller moves, as in slice tracking, are followed like breathing
 TURN = 0.035  # two degrees
 FOLDED_FRAMES = 3  # the newest of those waiting; older spokes would blur the heart
 MOST_SPOKES = 2048
+SPIKE = 30  # times the frame's median peak; every spoke crosses k = 0, so their peaks are alike
 
 
 @dataclass
 class Spokes:
     readouts: list[ismrmrd.Acquisition]
     indices: list[int]
+    peaks: list[float]  # not finite if a sample or its place is not
     restart: bool
     n_folded: int = 0
 
-    def chosen(self, which: Array, restart: bool) -> "Spokes":
-        return Spokes(list(compress(self.readouts, which)), list(compress(self.indices, which)), restart)
+    def kspace(self) -> Array:
+        return np.stack([readout.data[:, kept_samples(readout)] for readout in self.readouts], 1)
+
+    def sound(self) -> list[bool]:
+        """Which are finite, and no spikes."""
+        limit = SPIKE * statistics.median([peak for peak in self.peaks if 0 < peak < math.inf] or [0])
+        return [peak <= limit for peak in self.peaks]
+
+    def chosen(self, which: list[bool], restart: bool) -> "Spokes":
+        readouts, indices, peaks = (list(compress(part, which)) for part in (self.readouts, self.indices, self.peaks))
+        return Spokes(readouts, indices, peaks, restart)
 
 
 _GEOMETRY = slice(ismrmrd.AcquisitionHeader.position.offset, ismrmrd.AcquisitionHeader.idx.offset)
@@ -47,10 +60,15 @@ def _layout(readout: ismrmrd.Acquisition) -> tuple[int, ...]:
     return (*readout.data.shape, readout.discard_pre, readout.discard_post, readout.trajectory_dimensions, centre)
 
 
+def _peak(readout: ismrmrd.Acquisition) -> float:
+    parts = np.ascontiguousarray(readout.data[:, kept_samples(readout)]).view(np.float32)
+    return float(np.maximum(parts.max(), -parts.min())) if np.isfinite(readout.traj).all() else np.nan
+
+
 class Framer:
     def __init__(self, spokes_per_frame: int, spoke_index: str) -> None:
         self.spokes_per_frame, self.spoke_index = spokes_per_frame, spoke_index
-        self._spokes: deque[tuple[ismrmrd.Acquisition, int]] = deque(maxlen=MOST_SPOKES)
+        self._spokes: deque[tuple[ismrmrd.Acquisition, int, float]] = deque(maxlen=MOST_SPOKES)
         self._previous: ismrmrd.Acquisition | None = None
         self._plane = self._last_geometry = np.zeros(15)
         self._index = self._n_counted = self._n_folded = self._n_steady = 0
@@ -63,7 +81,7 @@ class Framer:
             self._spokes.clear()
             self._restart = True
         self._previous = readout
-        self._spokes.append((readout, self._index))
+        self._spokes.append((readout, self._index, _peak(readout)))
         self._n_counted += 1
         if not (
             readout.is_flag_set(ENDS_FRAME) if readout.is_flag_set(FRAMED) else self._n_counted >= self.spokes_per_frame
@@ -77,14 +95,21 @@ class Framer:
             self._spokes.popleft()
         return None
 
+    def early(self, count: int) -> Spokes | None:
+        """The spokes so far, if they are just the first `count` of an ordinary frame."""
+        ordinary = self._n_counted == len(self._spokes) == count and not self._restart
+        return self._so_far() if ordinary else None
+
     def rest(self) -> Spokes:
-        """The spokes so far."""
-        spokes = Spokes(
-            [pair[0] for pair in self._spokes], [pair[1] for pair in self._spokes], self._restart, self._n_folded
-        )
+        """The spokes so far, as a frame."""
+        spokes = self._so_far()
         self._spokes.clear()
         self._restart, self._n_folded = False, 0
         return spokes
+
+    def _so_far(self) -> Spokes:
+        readouts, indices, peaks = ([spoke[n] for spoke in self._spokes] for n in range(3))
+        return Spokes(readouts, indices, peaks, self._restart, self._n_folded)
 
     def _next_index(self, readout: ismrmrd.Acquisition) -> int:
         counter = readout.idx.kspace_encode_step_1

@@ -1,11 +1,12 @@
 """The base of all gadgets, and what a gadget knows of its scan."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from .header import Header
-from .messages import Frame, Message
+from .messages import Frame, Message, Preview
 from .noise_store import NoiseStore
 from .properties import check_ranges
 
@@ -15,6 +16,8 @@ class Scan:
     header: Header
     noise: NoiseStore = field(default_factory=NoiseStore)
     behind: bool = False  # a live scan's readouts are waiting, so images of this one would be old
+    n_waiting: float = math.inf  # messages that have arrived already; from a file, all have
+    early_share: float = 1  # of each frame's spokes, which a gadget has asked to preview
     trial: bool = False  # only to learn whether the pipeline takes the scan: slow gadgets may skimp on the images
     spread: Callable[..., Iterator[Any]] = map  # as `map`, for independent and picklable work; it may use a cluster
 
@@ -55,12 +58,20 @@ class FrameGadget(Gadget):
         """A function of one frame, holding fresh state. It may give None, to leave the frame out."""
         raise NotImplementedError
 
+    def preview(self, frame: Frame) -> Frame | None:
+        """These early spokes as they will be in their converted frame, if that is known. It changes no result."""
+        return None
+
     def after_frame(self) -> None:
         """Work that can wait until the frame's image has gone out."""
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         convert = None
         for message in messages:
+            if isinstance(message, Preview):
+                if convert and (early := self.preview(message.frame)):
+                    yield Preview(early)
+                continue
             if not isinstance(message, Frame):
                 yield message
                 continue

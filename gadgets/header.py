@@ -83,7 +83,7 @@ class Header:
         )
         return x, y, z
 
-    @property
+    @cached_property
     def trajectory(self) -> str:
         return self.text("encoding/trajectory").lower()
 

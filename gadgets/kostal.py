@@ -2,7 +2,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..models.flops import network_flops
-from ..models.reconstructors import KostalReconstructor
+from ..models.kostal_reconstructor import KostalReconstructor
 from ..models.runtime import Device, load_model
 from ..mri.arrays import padded
 from ..mri.gridding import Gridder

@@ -23,6 +23,10 @@ class KostalLive(FrameGadget):
     output: Literal["magnitude", "complex", "phase"] = setting(
         "magnitude", "The phase is that of the first virtual coil."
     )
+    early_share: float = setting(
+        1.0, "Of a frame's spokes. The coarse stage takes only these, and runs while the rest arrive.", 0.5, 1
+    )
+    points: bool = setting(True, "Draw small moving objects, such as a catheter's tip, that the network leaves out.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -30,16 +34,22 @@ class KostalLive(FrameGadget):
         self.provider = self._model.provider
 
     def follow_plane(self) -> Callable[[Frame], CoilImages]:
-        self._reconstruct = LiveReconstructor(self._model, self.scan.header.shape)
+        self._reconstruct = LiveReconstructor(self._model, self.scan.header.shape, self.early_share, self.points)
+        self.scan.early_share = min(self.scan.early_share, self.early_share)
         return self._convert
 
     def _convert(self, frame: Frame) -> CoilImages:
-        image = self._reconstruct(frame.kspace, frame.trajectory)
-        image = np.abs(image) if self.output == "magnitude" else image * self._reconstruct.smooth_phase()
+        if self.output == "magnitude":
+            image = self._reconstruct.magnitude(frame.kspace, frame.trajectory)
+        else:
+            image = self._reconstruct(frame.kspace, frame.trajectory) * self._reconstruct.smooth_phase()
         images = frame.images(image[None], meta={"KOSTAL_Provider": self.provider})
         if self.output == "phase":
             images.pixels, images.head.image_type = np.angle(images.pixels), ismrmrd.IMTYPE_PHASE
         return images
+
+    def preview(self, frame: Frame) -> None:
+        self._reconstruct.preview(frame.kspace, frame.trajectory)
 
     def after_frame(self) -> None:
         self._reconstruct.prepare()
@@ -47,7 +57,7 @@ class KostalLive(FrameGadget):
     def flops(self, frame: Frame) -> float:
         shape = self.scan.header.shape
         network = network_flops(
-            self.model, lambda model: LiveReconstructor(model, shape)(frame.kspace, frame.trajectory)
+            self.model, lambda model: LiveReconstructor(model, shape, self.early_share)(frame.kspace, frame.trajectory)
         )
         n_coarse = len(self._model.stages) - 2  # at a quarter of the pixels
         return (

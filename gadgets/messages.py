@@ -113,6 +113,13 @@ class Frame:
 
 
 @dataclass
+class Preview:
+    """The early spokes of a frame that is still being acquired. The whole frame follows, so it may be dropped."""
+
+    frame: Frame
+
+
+@dataclass
 class CoilImages:
     """One image a coil, or one in all once they are combined."""
 
@@ -145,6 +152,8 @@ class CoilImages:
 
 def series_of(message: Message) -> tuple[int, int, int] | None:
     """(slice, set, contrast) of a message that belongs to one, which has its own state."""
+    if isinstance(message, Preview):
+        message = message.frame
     if isinstance(message, CoilImages):
         counters = message.head
     elif isinstance(message, Frame):

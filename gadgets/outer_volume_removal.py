@@ -11,5 +11,11 @@ class OuterVolumeRemoval(FrameGadget):
     """Subtract the signal of anatomy beyond the field of view, which would show as a bright rim and streaks."""
 
     def follow_plane(self) -> Callable[[Frame], Frame]:
-        remove = OuterVolume(self.scan.header.shape)
-        return lambda frame: replace(frame, kspace=remove(frame.kspace, frame.trajectory))
+        self._outer = OuterVolume(self.scan.header.shape)
+        return lambda frame: replace(frame, kspace=self._outer(frame.kspace, frame.trajectory))
+
+    def preview(self, frame: Frame) -> Frame:
+        return replace(frame, kspace=self._outer.subtract(frame.kspace, frame.trajectory))
+
+    def after_frame(self) -> None:
+        self._outer.learn()

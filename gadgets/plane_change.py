@@ -18,3 +18,6 @@ class PlaneChange(FrameGadget):
             return frame if first is None else replace(frame.last(len(frame.heads) - first), restart=True)
 
         return convert
+
+    def preview(self, frame: Frame) -> Frame:
+        return frame

@@ -6,7 +6,7 @@ import ismrmrd
 import numpy as np
 
 from ..mri.arrays import Array
-from ..mri.trajectory import distances, sample_steps, signed_radii
+from ..mri.trajectory import distances, survey
 from .header import Header
 from .messages import kept_samples
 
@@ -58,22 +58,12 @@ def unit_divisor(points: Array, units: Units, header: Header) -> float:
 
 def usable_samples(trajectory: Array) -> slice:
     """The samples that are evenly spaced on straight spokes and within the recon matrix: ramps and excess are cut."""
-    n_samples = trajectory.shape[1]
-    plateau = trajectory[:, n_samples // 4 : n_samples - n_samples // 4]
-    steps = sample_steps(plateau)
-    spacing, middle = (
-        distances(steps).astype(np.float32)[:, None],
-        np.arange(n_samples, dtype=np.float32) - n_samples // 4,
-    )
-    x, y = (plateau[:, :1, axis] + steps[:, axis, None].astype(np.float32) * middle for axis in (0, 1))
-    straight = (np.abs(trajectory[..., 0] - x) + np.abs(trajectory[..., 1] - y) < 0.15 * spacing).all(0)
-    if not straight[n_samples // 4 : n_samples - n_samples // 4].all():
+    straight, crossing, kept = survey(np.ascontiguousarray(trajectory, np.float32))
+    if not straight:
         raise ValueError("the readouts are not straight, evenly sampled spokes; this pipeline takes 2-D radial scans")
-    radii = signed_radii(np.stack([x, y], -1))
-    nearest = np.sqrt((x * x + y * y).min(1, keepdims=True))
-    if (nearest > 4 * spacing).any() or (np.minimum(-radii[:, :1], radii[:, -1:]) < 4 * spacing).any():
+    if not crossing:
         raise ValueError("the readouts do not cross the centre of k-space; this pipeline takes 2-D radial spokes")
-    kept = np.flatnonzero(straight & (np.abs(radii) <= 0.5 + 2 * spacing).all(0))
+    kept = np.flatnonzero(kept)
     if len(kept) < LEAST_SAMPLES:
         raise ValueError("the spokes have too few samples within the recon matrix; check the header's fields of view")
     return slice(kept[0], kept[-1] + 1)

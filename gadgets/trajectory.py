@@ -1,23 +1,24 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import Literal
 
 import ismrmrd
 import numpy as np
 
 from ..mri.arrays import Array
-from ..mri.trajectory import spoke_trajectory
+from ..mri.sense import n_early
+from ..mri.trajectory import scaled, spoke_trajectory
 from .angle_step import AngleStep, AngleStepFinder
 from .framing import Framer, Spokes
 from .gadget import Gadget
-from .messages import FRAMED, Frame, Message, Notice, head_of, is_imaging, kept_samples
+from .messages import FRAMED, Frame, Message, Notice, Preview, head_of, is_imaging, kept_samples
 from .properties import setting
 from .sampling import LEAST_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
 
 MOST_CHANNELS = 256
 MOST_SAMPLES = 8192
 QUIET_FRAMES = 30  # between two notices of folding
-SPIKE = 30  # times the frame's median peak; every spoke crosses k = 0, so their peaks are alike
 
 
 @dataclass
@@ -40,12 +41,15 @@ class Trajectory(Gadget):
     )
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
-        framer, state = Framer(self.spokes_per_frame, self.spoke_index), _State(AngleStepFinder(self.scan.header))
+        framer, header = Framer(self.spokes_per_frame, self.spoke_index), self.scan.header
+        state = _State(AngleStepFinder(header), lru_cache(partial(to_recon_pixels, header)))
         for message in messages:
             if is_imaging(message):
                 self._check(message)
                 if spokes := framer.add(message, self.scan.behind):
                     yield from self._frames(spokes, state, last=False)
+                else:
+                    yield from self._preview(framer, state)
             elif not isinstance(message, ismrmrd.Acquisition):
                 yield message
         yield from self._frames(framer.rest(), state, last=True)
@@ -64,29 +68,34 @@ class Trajectory(Gadget):
                 f"the limits are 1 to {MOST_CHANNELS} and {LEAST_SAMPLES} to {MOST_SAMPLES}"
             )
 
+    def _preview(self, framer: Framer, state: "_State") -> Iterator[Preview]:
+        """Only while the rest of the frame is still awaited."""
+        count = n_early(self.spokes_per_frame, self.scan.early_share)
+        spokes = framer.early(count) if self.scan.n_waiting < self.spokes_per_frame - count else None
+        if spokes and state.gain and not (state.waiting or state.restart) and all(spokes.sound()):
+            step = None if _has_trajectory(spokes) else state.step
+            if step or _has_trajectory(spokes):
+                yield Preview(self._frame(spokes, spokes.kspace(), step, state))
+
     def _frames(self, spokes: Spokes, state: "_State", last: bool) -> Iterator[Message]:
         state.n_folded, state.n_quiet = state.n_folded + spokes.n_folded, state.n_quiet + 1
         if state.n_folded and (last or state.n_quiet > QUIET_FRAMES):
             yield Notice(f"reconstruction fell behind the scanner; {state.n_folded} frames were folded into later ones")
             state.n_folded = state.n_quiet = 0
         if spokes.readouts:
-            kspace = np.stack([readout.data[:, kept_samples(readout)] for readout in spokes.readouts], 1)
-            peaks = np.abs(kspace.view(np.float32)).max(2).max(0)
-            good = np.isfinite(peaks) & [np.isfinite(readout.traj).all() for readout in spokes.readouts]
-            if peaks[good].any():
-                good &= peaks / SPIKE <= np.median(peaks[good & (peaks > 0)])
-            if not good.all() and not state.told_corrupt:
+            good = spokes.sound()
+            if not all(good) and not state.told_corrupt:
                 state.told_corrupt = True
                 yield Notice("readouts that are not finite, or far stronger than their neighbours, are being dropped")
             state.restart |= spokes.restart
-            if good.any():
+            if any(good):
                 spokes, state.restart = spokes.chosen(good, state.restart), False
-                state.waiting.append((spokes, kspace if good.all() else kspace[:, good], float(peaks[good].max())))
+                state.waiting.append((spokes, spokes.kspace()))
         if not state.waiting:
             return
         step = None
         if not _has_trajectory(state.waiting[-1][0]):
-            step = self._angle_step(state, last)
+            step = state.step = self._angle_step(state, last)
             if step is None:
                 return
         while state.waiting:
@@ -95,7 +104,7 @@ class Trajectory(Gadget):
     def _angle_step(self, state: "_State", last: bool) -> AngleStep | None:
         if self.angle_increment_deg is not None:
             return AngleStep(self.angle_increment_deg, self.wrap_deg)
-        spokes, kspace, _ = state.waiting[-1]
+        spokes, kspace = state.waiting[-1]
         header, radii = self.scan.header, nominal_radii(spokes.readouts[0])
         if spokes.restart:
             state.finder.stop_checking()
@@ -103,11 +112,11 @@ class Trajectory(Gadget):
             kspace = kspace * 0
         state.searched = spokes
         state.finder.add(
-            kspace, radii * to_recon_pixels(header, len(radii))[0] * header.shape[1], np.array(spokes.indices), last
+            kspace, radii * state.to_recon_pixels(len(radii))[0] * header.shape[1], np.array(spokes.indices), last
         )
         return state.finder.step
 
-    def _frame(self, spokes: Spokes, kspace: Array, peak: float, step: AngleStep | None, state: "_State") -> Frame:
+    def _frame(self, spokes: Spokes, kspace: Array, step: AngleStep | None, state: "_State") -> Frame:
         header, first = self.scan.header, spokes.readouts[0]
         if step is None:
             points = np.stack([readout.traj[kept_samples(readout), :2] for readout in spokes.readouts])
@@ -119,7 +128,7 @@ class Trajectory(Gadget):
             )
             reversed_ = np.array([readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) for readout in spokes.readouts])
             points = spoke_trajectory(angles + 180 * reversed_, nominal_radii(first))
-        points = points * to_recon_pixels(header, points.shape[1]).astype(np.float32)
+        points = scaled(points, state.to_recon_pixels(points.shape[1]))
         usable = usable_samples(points)
         kspace, points = kspace[..., usable], points[:, usable]
         if self.fov_offset == "unapplied":
@@ -127,7 +136,7 @@ class Trajectory(Gadget):
             kspace = kspace * np.exp(2j * np.pi * points @ (offset_mm * header.shape[::-1] / header.fov_mm[:2])).astype(
                 np.complex64
             )
-        if peak and (not state.gain or spokes.restart):
+        if (peak := max(spokes.peaks)) and (not state.gain or spokes.restart):
             # Squares of the signal must fit single precision.
             state.gain = 1.0 if 1e-6 < peak < 1e9 else 2.0 ** -int(np.clip(np.log2(peak), -120, 120))
         if state.gain not in (0, 1):
@@ -142,7 +151,9 @@ def _has_trajectory(spokes: Spokes) -> bool:
 @dataclass
 class _State:
     finder: AngleStepFinder
-    waiting: list[tuple[Spokes, Array, float]] = field(default_factory=list)  # for the angle step
+    to_recon_pixels: Callable[[int], Array]
+    waiting: list[tuple[Spokes, Array]] = field(default_factory=list)  # for the angle step
+    step: AngleStep | None = None
     searched: Spokes | None = None
     restart: bool = False
     told_corrupt: bool = False

@@ -59,7 +59,9 @@ class Checkpoint:
             raise ValueError(f"{path} was not written by `kostal train`: it has no `{_KEY}` metadata")
         description = json.loads(metadata[_KEY])
         if description.get("format") not in (1, FORMAT):
-            raise ValueError(f"{path} has checkpoint format {description.get('format')}; this version reads 1 and {FORMAT}")
+            raise ValueError(
+                f"{path} has checkpoint format {description.get('format')}; this version reads 1 and {FORMAT}"
+            )
         kinds = {network.kind: settings for settings, network in _NETWORKS.items()}
         if description.get("kind") not in kinds:
             raise ValueError(f"{path} holds a network of kind {description.get('kind')}; known: {', '.join(kinds)}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 
+from ..mri.threads import as_share
 from .runtime import CPU, Model, model_of, model_path
 
 
@@ -18,7 +19,7 @@ def network_flops(name: str, run: Callable[[Model], object]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         options.enable_profiling, options.profile_file_prefix, options.log_severity_level = True, f"{folder}/run", 3
         session = onnxruntime.InferenceSession(model_path(name).read_bytes(), options, providers=[CPU])
-        run(model_of(session, name))
+        as_share(run, model_of(session, name))  # so that nothing is left running
         events = json.loads(Path(session.end_profiling()).read_bytes())
     total = 0
     for details in (event.get("args", {}) for event in events):

@@ -62,7 +62,10 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
                 place = line // height, line % height, left, min(CHUNK, width - left)
                 _load(table, images, place, neighbours)
                 for x in range(place[3]):
-                    planes, around = to_fixed_tuple(table[:, x], n_planes), to_fixed_tuple(table[n_planes:, x], N_AROUND)
+                    planes, around = (
+                        to_fixed_tuple(table[:, x], n_planes),
+                        to_fixed_tuple(table[n_planes:, x], N_AROUND),
+                    )
                     values = features(planes, around)
                     for n in range(len(values)):
                         table[first_result + n, x] = values[n]
@@ -76,9 +79,19 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
             for left in range(0, width, CHUNK):
                 place = line // height, line % height, left, min(CHUNK, width - left)
                 _load(table, images, place, neighbours)
-                _spread(table[first_head:first_result], cells, place, height // cells.shape[2], n_fine, line == start or width > CHUNK)
+                _spread(
+                    table[first_head:first_result],
+                    cells,
+                    place,
+                    height // cells.shape[2],
+                    n_fine,
+                    line == start or width > CHUNK,
+                )
                 for x in range(place[3]):
-                    planes, around = to_fixed_tuple(table[:, x], n_planes), to_fixed_tuple(table[n_planes:, x], N_AROUND)
+                    planes, around = (
+                        to_fixed_tuple(table[:, x], n_planes),
+                        to_fixed_tuple(table[n_planes:, x], N_AROUND),
+                    )
                     values = update(planes, around, to_fixed_tuple(table[first_head:, x], n_heads))
                     for n in range(len(values)):
                         table[first_result + n, x] = values[n]
@@ -124,7 +137,9 @@ def _spread(table: Array, cells: Array, place: tuple[int, ...], patch: int, n_fi
         if patch == 4 and left % 4 == 0:
             for cell in range(np.uint64(count // 4)):
                 for x in range(4):
-                    table[head, np.uint64(4 * cell + x)] = cells[item, np.uint64(first + step * x), np.uint64(row), np.uint64(left // 4) + cell]
+                    table[head, np.uint64(4 * cell + x)] = cells[
+                        item, np.uint64(first + step * x), np.uint64(row), np.uint64(left // 4) + cell
+                    ]
             continue
         for x in range(min(patch, count)):
             channel, start = first + step * ((left + x) % patch), np.uint64((left + x) // patch)

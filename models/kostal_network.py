@@ -24,7 +24,7 @@ class KostalSettings:
     kspace_width: int = 8
     kspace_layers: int = 1
     kspace_patch: int = 8
-    image_width: int = 24
+    image_width: int = 16
     image_layers: int = 1
     image_patch: int = 4
     gate_kernel: int = 1

@@ -80,7 +80,13 @@ def _kspace_features(planes: Any, _around: Any) -> Values:
     new_real, new_imag, mask, real, imag = planes
     new_power, power = new_real * new_real + new_imag * new_imag + f(1e-7), real * real + imag * imag + f(1e-7)
     unit = mask / (new_power * power) ** f(0.5)
-    return new_power, power, mask, (new_real * real + new_imag * imag) * unit, (new_imag * real - new_real * imag) * unit
+    return (
+        new_power,
+        power,
+        mask,
+        (new_real * real + new_imag * imag) * unit,
+        (new_imag * real - new_real * imag) * unit,
+    )
 
 
 def _kspace_update(planes: Any, _around: Any, heads: Any) -> Values:

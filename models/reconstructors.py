@@ -1,106 +1,128 @@
-"""The two networks on plain arrays, a frame at a time. Each object follows one plane; make a new one for the next."""
+"""`kostal_live` on plain arrays, a frame at a time. Each object follows one plane; make a new one for the next."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
-from ..mri.arrays import Array, Shape, crop, from_planes, padded, to_images, to_planes
+from ..mri.arrays import Array, Shape, crop, from_planes, padded, root_sum_of_squares, to_planes
 from ..mri.beat_memory import BeatMemory
 from ..mri.coil_maps import enlarge
-from ..mri.coverage import StarvedCells, UnmeasuredFade
+from ..mri.coverage import UnmeasuredFade
+from ..mri.points import PointTracker, draw_points
 from ..mri.projection import Projection
-from ..mri.sense import SenseProblem, SenseTracker
-from ..mri.threads import in_parts, meanwhile
-from ..mri.view_sharing import SharedFrames
-from .recurrence import KostalState, LiveArrays, LiveOutlook, advance_kostal, advance_live, blank_kostal, blank_live, look_ahead
+from ..mri.sense import SenseProblem, SenseTracker, n_early
+from ..mri.threads import meanwhile, n_free
+from .recurrence import LiveOutlook, LiveSketch, blank_live, finish_live, look_ahead, sketch_live
 from .runtime import Model
 
 # An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
 RUNAWAY = 4
-_zeros = partial(np.zeros, dtype=np.float32)
-_ARRAYS = LiveArrays(from_planes, to_planes, fft)
+RETRY_EVERY = 16  # frames, once previews keep differing from their frames
+
+
+class _Previewed(NamedTuple):
+    kspace: Array
+    trajectory: Array
+    problem: SenseProblem
+    sketch: LiveSketch
 
 
 class LiveReconstructor:
-    """Spokes in, a coil-combined complex image of `shape` out."""
+    """Spokes in, a coil-combined complex image of `shape` out. `prepare` and `preview` only move work ahead in time."""
 
-    def __init__(self, model: Model, shape: Shape) -> None:
+    def __init__(self, model: Model, shape: Shape, early_share: float = 1, points: bool = True) -> None:
         self.model, self.shape = model, shape
-        self._tracker = SenseTracker(padded(shape, model.multiple))
+        *self._coarse_stages, self._full_stage, self._forecast_stage = model.stages
+        self._tracker = SenseTracker(padded(shape, model.multiple), early_share)
         self._fade = UnmeasuredFade(self._tracker.shape)
-        self._outlook: LiveOutlook | None = self._afresh()
+        self._outlook: Callable[[], LiveOutlook] = cache(self._afresh)
+        self._previewed: _Previewed | None = None
+        self._n_missed = 0
+        self._points = PointTracker() if points else None
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
-        outlook, self._outlook = self.prepare(), None
-        frame = self._frame = self._tracker(kspace, trajectory)
-        advance = partial(
-            advance_live, stages=self.model.stages[:-1], residuals=[_residual(frame.coarse), _residual(frame.full)], arrays=_ARRAYS
-        )
-        self._state = advance(outlook, rescale=None if frame.rescale == 1 else np.float32(frame.rescale))
-        if not np.vdot(self._state.image, self._state.image) < RUNAWAY**2 * self._state.image.size:
-            self._state = advance(self._afresh())
-        return from_planes(crop(self._state.image[0], self.shape) * np.float32(frame.scale * kspace.any()))
+        return from_planes(self._advance(kspace, trajectory))
 
-    def prepare(self) -> LiveOutlook:
-        """Do now what the next frame would otherwise begin with."""
-        if self._outlook is None:
-            learnt, state = meanwhile(self._tracker.learn), self._state
-            if (fade := self._fade(self._frame.full.trajectory)) is not None:
-                state = state._replace(image=to_planes(fft.ifft2(fft.fft2(from_planes(state.image)) * fade)))
-            recalled = self._memory(state.image[0, 0], self._frame.scale)
-            learnt()
-            self._outlook = look_ahead(state, self.model.stages[-1], recalled[None], _ARRAYS)
-        return self._outlook
-
-    def _afresh(self) -> LiveOutlook:
-        shape = self._tracker.shape
-        self._memory = BeatMemory(shape)
-        blank = blank_live(_zeros, 1, shape, self.model.hidden_layout)
-        return look_ahead(blank, self.model.stages[-1], _zeros((1, 3, *shape)), _ARRAYS)
+    def magnitude(self, kspace: Array, trajectory: Array) -> Array:
+        """The same call, for the image's magnitude."""
+        return root_sum_of_squares(self._advance(kspace, trajectory))
 
     def smooth_phase(self) -> Array:
         """The unit phasors (y, x) that give the last image the phase of the first coil."""
         maps = self._frame.full.maps
         return np.exp(1j * np.angle(crop(enlarge(maps.coarse[0], maps.shape, maps.extent), self.shape)))
 
+    def prepare(self) -> None:
+        """Get on with what needs none of the next frame's spokes. A second core is at the forecast already."""
+        self._tracker.learn()
+        if n_free() == 1:
+            self._outlook()
+
+    def preview(self, kspace: Array, trajectory: Array) -> None:
+        """Run the coarse stages on what should be the next frame's early spokes. If they are not, it is redone."""
+        outlook = self._prepared()
+        if self._n_missed > 2 and self._n_missed % RETRY_EVERY:
+            self._n_missed += 1
+        elif self._tracker.settled:
+            problem = self._tracker.coarse(kspace, trajectory)
+            self._previewed = _Previewed(
+                kspace, trajectory, problem, self._sketch(outlook, problem, self._tracker.rescale)
+            )
+
+    def _advance(self, kspace: Array, trajectory: Array) -> Array:
+        outlook, previewed = self._prepared(), self._previewed
+        self._previewed = None
+        if previewed:
+            early = n_early(len(trajectory), self._tracker.early_share)
+            same = np.array_equal(previewed.trajectory, trajectory[:early]) and np.array_equal(
+                previewed.kspace, kspace[:, :early]
+            )
+            previewed, self._n_missed = (previewed, 0) if same else (None, self._n_missed + 1)
+        frame = self._frame = self._tracker(kspace, trajectory, previewed.problem if previewed else None)
+        sketch = previewed.sketch if previewed else self._sketch(outlook, frame.coarse, frame.rescale)
+        residual = self._finish(sketch)
+        if not np.vdot(self._state.image, self._state.image) < RUNAWAY**2 * self._state.image.size:
+            residual = self._finish(sketch := self._sketch(self._afresh(), frame.coarse, 1))
+        self._outlook = meanwhile(self._look_ahead)
+        planes = self._state.image[0].copy()
+        # The points stay out of the state, so that each frame's spokes must show them anew.
+        start, problem = sketch.state.image[0, 0], frame.full
+        if self._points and len(points := self._points(residual, start)):
+            draw_points(planes[0], points, residual, start, problem.trajectory, problem.weights)
+        planes *= np.float32(frame.scale * kspace.any())
+        return crop(planes, self.shape)
+
+    def _finish(self, sketch: LiveSketch) -> Array:
+        """Run the full stage, and return the real part of its residual."""
+        residual = _residual(self._frame.full)(sketch.state.image)
+        self._state = finish_live(sketch, self._full_stage, residual)
+        return residual[0, 0]
+
+    def _prepared(self) -> LiveOutlook:
+        self._tracker.learn()
+        return self._outlook()
+
+    def _look_ahead(self) -> LiveOutlook:
+        state = self._state
+        if (fade := self._fade(self._frame.full.trajectory)) is not None:
+            state = state._replace(image=to_planes(fft.ifft2(fft.fft2(from_planes(state.image)) * fade)))
+        return look_ahead(state, self._forecast_stage, self._memory(state.image[0, 0], self._frame.scale)[None], fft)
+
+    def _sketch(self, outlook: LiveOutlook, problem: SenseProblem, rescale: float) -> LiveSketch:
+        factor = None if rescale == 1 else np.float32(rescale)
+        return sketch_live(outlook, self._coarse_stages, _residual(problem), factor)
+
+    def _afresh(self) -> LiveOutlook:
+        shape, zeros = self._tracker.shape, partial(np.zeros, dtype=np.float32)
+        self._memory = BeatMemory(shape)
+        blank = blank_live(zeros, 1, shape, self.model.hidden_layout)
+        return look_ahead(blank, self._forecast_stage, zeros((1, 3, *shape)), fft)
+
 
 def _residual(problem: SenseProblem) -> Callable[[Array], Array]:
     encoding = Projection(problem.trajectory, problem.maps)
     return lambda planes: encoding.residual_planes(planes[0], problem.kspace, problem.weights)[None]
-
-
-class KostalReconstructor:
-    """Gridded coil images and their mask in, a magnitude image of each coil out. Sides are multiples of the model's."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self._frames, self._starved = SharedFrames(), StarvedCells()
-        self._state: KostalState | None = None
-
-    def __call__(self, coil_images: Array, mask: Array) -> Array:
-        """(coils, y, x) and (ky, kx), from `Gridder.with_mask(..., fill_gaps=False)` -> (coils, y, x)."""
-        frame, model = self._frames(coil_images, mask), self.model
-        state = self._state or blank_kostal(_zeros, len(coil_images), mask.shape, model.hidden_layout)
-        if (starved := self._starved(mask)).any():
-            if crop(starved, (len(mask) // 4, mask.shape[1] // 4)).mean() > 0.1:
-                raise ValueError(
-                    "the scan repeats too few angles for the kostal network to fill k-space; use kostal_live"
-                )
-            state.kspace[..., starved] = 0
-        self._state = advance_kostal(
-            state,
-            model.stages,
-            _to_magnitude,
-            frame.kspace,
-            frame.mask,
-            np.float32(frame.rescale),
-            model.settings["output"],
-        )
-        return self._state.image[:, 0] * np.float32(frame.scale * frame.kspace.any())
-
-
-def _to_magnitude(kspace: Array) -> Array:
-    return np.concatenate(in_parts(lambda coils: np.abs(to_images(from_planes(kspace[coils]))), len(kspace)))[:, None]

@@ -36,12 +36,11 @@ class LiveOutlook(NamedTuple):
     coarse_forecast: Any
 
 
-class LiveArrays(NamedTuple):
-    """What NumPy and PyTorch spell differently."""
+class LiveSketch(NamedTuple):
+    """After the coarse stages, which need only a frame's early spokes."""
 
-    to_complex: Callable[[Any], Any]  # from (batch, 2, y, x)
-    to_planes: Callable[[Any], Any]
-    fft: Any
+    state: LiveState  # whose image and hidden state still await the full stage
+    expected: Any
 
 
 def blank_live(
@@ -52,33 +51,41 @@ def blank_live(
     return LiveState(*(_blank(zeros, batch, shape, *layout) for layout in layouts))
 
 
-def look_ahead(state: LiveState, stage: Callable[..., Any], recalled: Any, arrays: LiveArrays) -> LiveOutlook:
-    """`stage` is the network's last. `recalled` is what a `BeatMemory` gives for the state's image."""
+def _halved(images: Any) -> Any:
+    """Every second pixel after a 1-2-1 filter: rougher than `Bands`, and far quicker."""
+    for _ in range(2):
+        odd = images[..., 1::2, :] * 0.25
+        images = images[..., ::2, :] * 0.5 + odd
+        images[..., 1:, :] += odd[..., :-1, :]
+        images = images.swapaxes(-1, -2)
+    return images
+
+
+def look_ahead(state: LiveState, stage: Callable[..., Any], recalled: Any, fft: Any) -> LiveOutlook:
+    """`stage` is the network's last. `recalled` is what a `BeatMemory` gives for the state's image; `fft` is SciPy's or PyTorch's."""
     real = state.image[:, :1]
     forecast, hidden = stage(real, state.earlier, state.forecast, recalled, state.hidden)
     expected = state.image * 1
     expected[:, :1] += forecast
-    bands = Bands(arrays.to_complex(expected), arrays.fft)
+    bands = Bands(expected, fft)
     state = state._replace(
         forecast=forecast,
         hidden=hidden,
         mean=state.mean + MEAN_RATE * (real - state.mean),
         coarse_mean=state.coarse_mean + MEAN_RATE * (state.coarse - state.coarse_mean),
     )
-    return LiveOutlook(state, expected, bands, arrays.to_planes(bands.coarse()), Bands(forecast, arrays.fft).coarse().real)
+    return LiveOutlook(state, expected, bands, bands.coarse(), _halved(forecast))
 
 
-def advance_live(
+def sketch_live(
     outlook: LiveOutlook,
     stages: Sequence[Callable[..., Any]],
-    residuals: Sequence[Callable[[Any], Any]],
-    arrays: LiveArrays,
+    residual: Callable[[Any], Any],
     rescale: Any = None,
-) -> LiveState:
-    """One frame. Each stage sees the residual of the image so far, and improves it.
+) -> LiveSketch:
+    """The coarse stages. Motion lies mostly in the inner half of k-space, where it is found at a quarter of the cost.
 
-    Motion lies mostly in the inner half of k-space, so all stages but the last work there, at a quarter of the cost.
-    `residuals` give A^H W (y - A x) at half and at full resolution. `rescale` converts the outlook to their scale.
+    `residual` gives A^H W (y - A x) at half the resolution. `rescale` converts the outlook to the frame's scale.
     """
 
     def scaled(*images: Any) -> Sequence[Any]:
@@ -89,15 +96,24 @@ def advance_live(
         outlook.coarse_expected, state.coarse_earlier, state.coarse_mean, outlook.coarse_forecast
     )
     coarse, coarse_hidden = start, state.coarse_hidden
-    for stage in stages[:-1]:
+    for stage in stages:
         coarse, coarse_hidden = stage(
-            coarse, residuals[0](coarse), earlier, coarse_mean, coarse_forecast, coarse_hidden, state.hidden
+            coarse, residual(coarse), earlier, coarse_mean, coarse_forecast, coarse_hidden, state.hidden
         )
         earlier = start[:, :1]
-    image = arrays.to_planes(outlook.bands.with_coarse(arrays.to_complex(coarse), rescale))
+    image = outlook.bands.with_coarse(coarse, rescale)
     before, expected, mean, forecast = scaled(state.image[:, :1], outlook.expected[:, :1], state.mean, state.forecast)
-    image, hidden = stages[-1](image, residuals[1](image), expected, mean, forecast, state.hidden, coarse_hidden)
-    return LiveState(image, before, forecast, mean, hidden, coarse[:, :1], earlier, coarse_mean, coarse_hidden)
+    state = LiveState(image, before, forecast, mean, state.hidden, coarse[:, :1], earlier, coarse_mean, coarse_hidden)
+    return LiveSketch(state, expected)
+
+
+def finish_live(sketch: LiveSketch, stage: Callable[..., Any], residual: Any) -> LiveState:
+    """The stage at full resolution. `residual` is that of the sketch's image, for all the frame's spokes."""
+    state, expected = sketch
+    image, hidden = stage(
+        state.image, residual, expected, state.mean, state.forecast, state.hidden, state.coarse_hidden
+    )
+    return state._replace(image=image, hidden=hidden)
 
 
 class KostalState(NamedTuple):

@@ -4,16 +4,16 @@ import ctypes
 import json
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import onnxruntime
 
-from ..mri.threads import N_THREADS
+from ..mri.threads import N_THREADS, n_free
 from .fusion import Stage, fused
 from .library import MODELS
 from .pixel_rules import rules_of
@@ -67,29 +67,37 @@ def _has_cuda_device() -> bool:
     return CUDA in onnxruntime.get_available_providers() and driver.cuInit(0) == 0
 
 
-@lru_cache(maxsize=16)
-def _load(path: Path, _modified: int, device: Device) -> Model:
+def _session(content: bytes, providers: list[str], n_threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = N_THREADS, 3
+    options.intra_op_num_threads, options.log_severity_level = n_threads, 3
     # Threads that spin on after a run would starve the encoding operator.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    providers = [CPU]
+    return onnxruntime.InferenceSession(content, options, providers=providers)
+
+
+@lru_cache(maxsize=16)
+def _load(path: Path, _modified: int, device: Device) -> Model:
+    providers, content = [CPU], path.read_bytes()
     if device != "cpu" and _has_cuda_device():
         onnxruntime.preload_dlls()
         providers.insert(0, CUDA)
     try:
-        session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
+        session = _session(content, providers, N_THREADS)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise ValueError(f"{path.name} is not a model that ONNX Runtime can load: {error}") from None
     provider = session.get_providers()[0]
     if device == "cuda" and provider != CUDA:
         raise ValueError("device is cuda, but ONNX Runtime cannot use CUDA here; check the driver, CUDA and cuDNN")
-    model = model_of(session, path.name)
+    alone = cache(partial(_session, content, providers, 1)) if provider == CPU and N_THREADS > 1 else None
+    model = model_of(session, path.name, alone)
     log.info("model %s runs on %s", path.stem, provider)
     return model
 
 
-def model_of(session: onnxruntime.InferenceSession, name: str) -> Model:
+def model_of(
+    session: onnxruntime.InferenceSession, name: str, alone: Callable[[], onnxruntime.InferenceSession] | None = None
+) -> Model:
+    """`alone` gives a session without threads of its own, for callers that have shared the cores out already."""
     metadata = json.loads(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
     if not metadata:
         raise ValueError(f"{name} has no `{METADATA_KEY}` metadata; make it with `kostal export`")
@@ -100,15 +108,18 @@ def model_of(session: onnxruntime.InferenceSession, name: str) -> Model:
     has_hidden = len(session.get_outputs()) > 1
 
     def run(stage: int, *inputs: Any) -> list[Any]:
-        binding, number = session.io_binding(), np.array(stage, np.int64)
+        chosen = alone() if alone and n_free() == 1 else session
+        binding, number = chosen.io_binding(), np.array(stage, np.int64)
         binding.bind_cpu_input("stage", number)
         given = [np.ascontiguousarray(each) if isinstance(each, np.ndarray) else each for each in inputs]
         for n, each in enumerate(given + [_UNUSED] * (N_INPUTS - len(given))):
-            (binding.bind_cpu_input if isinstance(each, np.ndarray) else binding.bind_ortvalue_input)(f"input_{n}", each)
+            (binding.bind_cpu_input if isinstance(each, np.ndarray) else binding.bind_ortvalue_input)(
+                f"input_{n}", each
+            )
         binding.bind_output("output")
         if has_hidden:
             binding.bind_output("hidden", "cuda" if provider == CUDA else "cpu")
-        session.run_with_iobinding(binding)
+        chosen.run_with_iobinding(binding)
         output, *hidden = binding.get_outputs()
         return [output.numpy(), *hidden]
 

@@ -7,6 +7,7 @@ spokes fit them, and with wrong ones they do not. A mirror image fits as well, s
 import numpy as np
 
 from .arrays import Array
+from .delays import windowed_sinc
 
 N_HARMONICS = 3
 
@@ -21,7 +22,7 @@ def ring_samples(kspace: Array, radii: Array) -> Array:
     samples /= np.abs(samples).max() or 1
     power = (np.abs(samples) ** 2).sum((0, 1)) ** 3
     distance = (radii[:, None] - radii @ power / (power.sum() or 1) - np.array([0.5, -0.5])) / spacing
-    ring = (samples @ (np.sinc(distance) * np.exp(-((distance / 5) ** 2)))).transpose(2, 1, 0)
+    ring = (samples @ windowed_sinc(distance)).transpose(2, 1, 0)
     # Each spoke's own gain and phase, as on the way to the steady state, say nothing about its angle.
     centres = ring.sum(0)
     typical = np.linalg.svd(centres, full_matrices=False)[2][0]

@@ -1,15 +1,18 @@
 """Earlier heartbeats, as a hint of what the next frame will show."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import ndimage
 
 from .arrays import Array, Shape
 from .coil_maps import enlarge
-from .warping import resample
+from .compiled import kernel
+from .warping import shifted
 
 FRAMES = 64  # 2.1 s at 10 spokes a frame
 LEAST_LAG = 9  # frames; nearer ones belong to this beat, and share its errors
-SHRINK = 4  # matching and alignment look at the mean of 4 x 4 pixels
+SHRINK = 4  # matching and alignment look at the sum of 4 x 4 pixels
 SPAN = 3  # frames over which a change is taken
 FORGETTING = 0.6
 NODE = 4  # shrunken pixels between the nodes of the field of shifts
@@ -35,14 +38,15 @@ class BeatMemory:
         """
         now, self._n_frames = self._n_frames, self._n_frames + 1
         kept = np.multiply(image, np.float32(scale), out=self._images[now % FRAMES])
-        small = self._small[now % FRAMES] = ndimage.gaussian_filter(_pooled(kept, SHRINK), 0.7)
+        small = self._small[now % FRAMES] = _blurred(_shrunk(kept)[None], 0.7)[0]
         lag = self._lag(now, small)
         if lag is None:
             return np.stack([image] * 3)
         first, share = int(now - lag), (now - lag) % 1
-        self._align(_between(self._small, first, share, 1, 1), small)
+        earlier = _between(self._small, first, share, 1, 1.0)[0]
+        self._shifts = _aligned(earlier, small, enlarge(self._shifts, small.shape))
         frames = _between(self._images, first, share, 3, 1 / scale)
-        return resample(frames, enlarge(SHRINK * self._shifts, self.shape), True)
+        return shifted(frames, enlarge(SHRINK * self._shifts, self.shape))
 
     def _lag(self, now: int, small: Array) -> float | None:
         """How many frames ago the image changed most alike. Changes, unlike images, hardly depend on breathing."""
@@ -59,25 +63,63 @@ class BeatMemory:
         before, at, after = likeness[best - 1 : best + 2]
         return best + float(np.clip(0.5 * (after - before) / max(2 * at - before - after, 1e-9), -0.5, 0.5))
 
-    def _align(self, earlier: Array, small: Array) -> None:
-        """One Lucas-Kanade step on a smooth field of shifts, from that of the last frame."""
-        slopes, shifts = np.array(np.gradient(small)), enlarge(self._shifts, small.shape)
-        error = small - resample(earlier, shifts, True)[0] + (slopes * shifts).sum(0)
-        products = np.concatenate([slopes * slopes, slopes[:1] * slopes[1:], slopes * error])
-        yy, xx, xy, y, x = ndimage.gaussian_filter(_pooled(products, NODE).astype(float), (0, 1, 1))
-        damping = 0.02 * (yy + xx).mean() + 1e-100
-        yy, xx = yy + damping, xx + damping
-        found = np.stack([xx * y - xy * x, yy * x - xy * y]) / (xx * yy - xy * xy)
-        self._shifts = found.clip(-MOST_SHIFT, MOST_SHIFT).astype(np.float32)
+
+def _blurred(images: Array, sigma: float) -> Array:
+    return _blur(images.shape[1], sigma) @ images @ _blur(images.shape[2], sigma).T
 
 
-def _pooled(images: Array, n: int) -> Array:
-    rows = np.add.reduce(images.reshape(*images.shape[:-2], -1, n, images.shape[-1]), -2)
-    return np.add.reduce([rows[..., k::n] for k in range(n)]) / n**2
+@lru_cache(maxsize=64)
+def _blur(size: int, sigma: float) -> Array:
+    return ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, 0)
 
 
+def _aligned(earlier: Array, small: Array, shifts: Array) -> Array:
+    """One Lucas-Kanade step on a smooth field of shifts, from the `shifts` of the last frame."""
+    yy, xx, xy, y, x = _blurred(_moments(earlier, small, shifts), 1)
+    damping = 0.02 * (yy.mean() + xx.mean()) + 1e-100
+    yy, xx = yy + damping, xx + damping
+    found = np.array([xx * y - xy * x, yy * x - xy * y]) / (xx * yy - xy * xy)
+    return found.clip(-MOST_SHIFT, MOST_SHIFT).astype(np.float32)
+
+
+@kernel
+def _moments(earlier: Array, small: Array, shifts: Array) -> Array:
+    """At each node, the sums of the slopes times each other, and times the difference that a shift must explain."""
+    height, width = small.shape
+    sums = np.zeros((5, height // NODE, width // NODE))
+    for i in range(1, height - 1):
+        for j in range(1, width - 1):
+            y, x = i + shifts[0, i, j], j + shifts[1, i, j]
+            if 0 <= y < height - 1 and 0 <= x < width - 1:
+                top, left = int(y), int(x)
+                upper = earlier[top, left] + (x - left) * (earlier[top, left + 1] - earlier[top, left])
+                lower = earlier[top + 1, left] + (x - left) * (earlier[top + 1, left + 1] - earlier[top + 1, left])
+                down, across = (small[i + 1, j] - small[i - 1, j]) / 2, (small[i, j + 1] - small[i, j - 1]) / 2
+                error = small[i, j] - upper - (y - top) * (lower - upper) + down * (y - i) + across * (x - j)
+                for n, product in enumerate(
+                    (down * down, across * across, down * across, down * error, across * error)
+                ):
+                    sums[n, i // NODE, j // NODE] += product
+    return sums
+
+
+@kernel
+def _shrunk(image: Array) -> Array:
+    small = np.zeros((image.shape[0] // SHRINK, image.shape[1] // SHRINK), np.float32)
+    for y in range(np.uint64(len(image))):
+        for x in range(np.uint64(small.shape[1])):
+            for part in range(SHRINK):
+                small[y // np.uint64(SHRINK), x] += image[y, np.uint64(SHRINK * x + part)]
+    return small
+
+
+@kernel
 def _between(ring: Array, first: int, share: float, count: int, gain: float) -> Array:
     """`count` frames in a row, each `share` of the way from one of the ring's to the next."""
-    weights = (gain * ((1 - share) * np.eye(count, count + 1) + share * np.eye(count, count + 1, 1))).astype(np.float32)
-    frames = ring.take(range(first, first + count + 1), 0, mode="wrap")
-    return np.tensordot(weights, frames, 1)
+    frames = np.empty((count, *ring.shape[1:]), np.float32)
+    for n in range(count):
+        before, after = ring[(first + n) % FRAMES].ravel(), ring[(first + n + 1) % FRAMES].ravel()
+        frame = frames[n].ravel()
+        for at in range(len(frame)):
+            frame[at] = np.float32(gain * (1 - share)) * before[at] + np.float32(gain * share) * after[at]
+    return frames

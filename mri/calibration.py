@@ -4,7 +4,7 @@ import numpy as np
 
 from .arrays import Array, Shape, brightness, crop, root_sum_of_squares
 from .gridding import Gridder
-from .trajectory import central_samples, density_weights, distances
+from .trajectory import central_samples, density_weights, distances, scaled
 
 CELLS = 40  # across the field of view
 EXTENT = 2  # fields of view that the coarse images span, as far as twofold readout oversampling records
@@ -15,7 +15,7 @@ MEMORY_SPOKES = 400  # about a heartbeat and a half
 
 def coarse_spokes(kspace: Array, trajectory: Array, shape: Shape, cells: int = CELLS) -> tuple[Array, Array]:
     """The part of each spoke that `cells` cells resolve: its samples, and their places in cycles per cell."""
-    per_cell = trajectory * (np.array(shape[::-1], np.float32) / cells)
+    per_cell = scaled(trajectory, np.array(shape[::-1]) / cells)
     keep = central_samples(per_cell, 0.5)
     return kspace[..., keep], per_cell[:, keep]
 

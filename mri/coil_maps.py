@@ -1,10 +1,14 @@
 """Coil maps held on a coarse grid and interpolated as they are used, so that they are cheap to renew."""
 
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array, Shape, positions, to_planes
+from .lanes import LANES
+
+BLOCK = 32
 
 
 @lru_cache(maxsize=64)
@@ -33,10 +37,19 @@ def enlarge(coarse: Array, shape: Shape, extent: float = 1) -> Array:
     return (rows.T @ wide.view(np.float32)).view(np.complex64)
 
 
-def _runs(support: Array) -> Array:
-    """(row, first column, length) of each stretch of True."""
-    rows, edges = np.nonzero(np.diff(support, axis=1, prepend=False, append=False))
-    return np.stack([rows[::2], edges[::2], edges[1::2] - edges[::2]], 1).astype(np.uint64)
+class RowMaps(NamedTuple):
+    """Coil maps as `projection` reads them, for the image or for its transpose."""
+
+    values: Array  # (coils, nodes, 2, columns): enlarged along each row, and padded to whole vectors
+    nodes: Array  # for each row, the node below it
+    shares: Array  # and its share of the node above
+    spans: Array  # for each BLOCK of rows, the range of columns that holds its support, in whole vectors
+
+
+def _spans(support: Array) -> Array:
+    used = np.logical_or.reduceat(support, np.arange(0, len(support), BLOCK))
+    first, last = used.argmax(1), (used.shape[1] - used[:, ::-1].argmax(1)) * used.any(1)
+    return np.stack([first // LANES, -(-last // LANES)], 1) * LANES
 
 
 class CoilMaps:
@@ -59,22 +72,18 @@ class CoilMaps:
 
     @cached_property
     def _rows(self) -> list[Array]:
-        """(coils, nodes, 2, pixels), enlarged along each row: for the image, and for its transpose."""
         enlarged = []
         for coarse, width in (self.coarse, self.shape[1]), (self.coarse.swapaxes(1, 2), self.shape[0]):
             planes = np.ascontiguousarray(to_planes(coarse).swapaxes(1, 2))
-            rows = planes.reshape(-1, planes.shape[-1]) @ _interpolator(planes.shape[-1], width, self.extent)
-            enlarged.append(rows.reshape(*planes.shape[:3], width))
+            wider = np.pad(_interpolator(planes.shape[-1], width, self.extent), ((0, 0), (0, -width % LANES)))
+            enlarged.append((planes.reshape(-1, planes.shape[-1]) @ wider).reshape(*planes.shape[:3], -1))
         return enlarged
 
     @cached_property
-    def by_rows(self) -> list[tuple[Array, Array, Array, Array]]:
-        """For the image and its transpose: the maps enlarged along each row, the rows' nodes and shares, the runs."""
-        layouts = []
-        for turned, (rows, (height, width)) in enumerate(zip(self._rows, (self.shape, self.shape[::-1]), strict=True)):
-            if self.support is None:
-                runs = np.stack([np.arange(height), np.zeros(height), np.full(height, width)], 1).astype(np.uint64)
-            else:
-                runs = _runs(self.support.T if turned else self.support)
-            layouts.append((rows, *_neighbours(rows.shape[1], height, self.extent), runs))
-        return layouts
+    def by_rows(self) -> list[RowMaps]:
+        """For the image and for its transpose."""
+        support = np.ones(self.shape, bool) if self.support is None else self.support
+        return [
+            RowMaps(rows, *_neighbours(rows.shape[1], len(own), self.extent), _spans(own))
+            for rows, own in zip(self._rows, (support, support.T), strict=True)
+        ]

@@ -75,7 +75,13 @@ class RunningCompression:
         """Compress the next spokes (channels, spokes, samples)."""
         if len(kspace) > self.n_coils and self._n_spokes < self.calibration_spokes:
             self._learn(kspace, trajectory)
-        return kspace if self.basis is None else apply_matrix(self.basis, kspace)
+        return self.apply(kspace)
+
+    def apply(self, kspace: Array) -> Array:
+        """The basis as it is. Spoke by spoke, so that a spoke's rounding does not depend on the others."""
+        return (
+            kspace if self.basis is None else np.ascontiguousarray((self.basis @ kspace.swapaxes(0, 1)).swapaxes(0, 1))
+        )
 
     def _learn(self, kspace: Array, trajectory: Array) -> None:
         self._n_spokes += len(trajectory)

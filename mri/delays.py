@@ -8,6 +8,7 @@ cross, which gives the five numbers by recursive Gauss-Newton steps.
 import numpy as np
 
 from .arrays import Array
+from .compiled import kernel
 from .trajectory import directions, sample_steps
 
 HALF_WINDOW = 8  # samples on each side of k = 0
@@ -18,8 +19,27 @@ _BASIS = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]]], float)
 _PRIOR = np.diag([1, 1, 4, 25, 25]).astype(float)  # what the data cannot tell apart is put down to the delays
 
 
-def _kernel(distance: Array) -> Array:
+def windowed_sinc(distance: Array) -> Array:
+    """Interpolates between the samples of a spoke; `distance` is in samples."""
     return np.sinc(distance) * np.exp(-((distance / 5) ** 2))
+
+
+@kernel
+def _corrected(kspace: Array, trajectory: Array, steps: Array, values: Array) -> tuple[Array, Array]:
+    samples, points = np.empty_like(kspace), np.empty_like(trajectory)
+    for spoke in range(len(steps)):
+        x, y = steps[spoke, 0], steps[spoke, 1]
+        phasor = np.complex64(np.exp(-1j * (x * values[3] + y * values[4]) / np.hypot(x, y)))
+        shift = np.float32(x * values[0] + y * values[2]), np.float32(x * values[2] + y * values[1])
+        for n in range(kspace.shape[2]):
+            points[spoke, n, 0], points[spoke, n, 1] = (
+                trajectory[spoke, n, 0] + shift[0],
+                trajectory[spoke, n, 1] + shift[1],
+            )
+        for coil in range(len(kspace)):
+            for n in range(kspace.shape[2]):
+                samples[coil, spoke, n] = kspace[coil, spoke, n] * phasor
+    return samples, points
 
 
 class DelayEstimator:
@@ -30,9 +50,10 @@ class DelayEstimator:
 
     def correct(self, kspace: Array, trajectory: Array) -> tuple[Array, Array]:
         """The spokes (coils, spokes, samples) without the phase error, and where they were really played."""
-        shifts = sample_steps(trajectory) @ np.tensordot(self.values[:3], _BASIS, 1)
-        phasors = np.exp(-1j * directions(trajectory) @ self.values[3:]).astype(np.complex64)
-        return kspace * phasors[:, None], trajectory + shifts[:, None].astype(np.float32)
+        if kspace.shape[1:] != trajectory.shape[:2]:
+            raise ValueError("the samples do not fit the trajectory")
+        kspace, trajectory = np.ascontiguousarray(kspace, np.complex64), np.ascontiguousarray(trajectory, np.float32)
+        return _corrected(kspace, trajectory, sample_steps(trajectory), self.values)
 
     def update(self, kspace: Array, trajectory: Array) -> None:
         """Take in one frame, at its nominal trajectory."""
@@ -61,7 +82,8 @@ class DelayEstimator:
             for side, spokes in enumerate((first, second)):
                 distance = (at_zero[side] + slopes[side] @ values[:3])[:, None] - taps
                 kernels = np.stack(
-                    [_kernel(distance), (_kernel(distance + 1e-4) - _kernel(distance - 1e-4)) / 2e-4], -1
+                    [windowed_sinc(distance), (windowed_sinc(distance + 1e-4) - windowed_sinc(distance - 1e-4)) / 2e-4],
+                    -1,
                 )
                 both = window[spokes] @ kernels * np.exp(-1j * along[spokes] @ values[3:])[:, None, None]
                 samples.append(both[..., 0])

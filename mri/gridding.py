@@ -1,6 +1,6 @@
 """Gridding: the density-compensated adjoint non-uniform Fourier transform, on FINUFFT or PyNUFFT."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import finufft
 import numpy as np
@@ -51,14 +51,18 @@ class Gridder:
         Without, it stands for its own cell alone, and the mask is near 1 on the spokes and near 0 between them.
         """
         weights = density_weights(trajectory, np.inf if fill_gaps else 1 / max(self.shape))
-        weighted = np.concatenate([kspace * weights, weights[None]])
+        weighted = np.concatenate([weights[None], kspace * weights])
+        images = np.empty((len(weighted), *self.shape), np.complex64)
 
-        def part(coils: slice) -> Array:
-            # A FINUFFT plan serves one thread.
-            return self._helpers.setdefault(coils.start, Gridder(self.shape, self.engine))(weighted[coils], trajectory)
+        def part(coils: slice) -> Array | None:
+            # A FINUFFT plan serves one thread. The first has the fewest images, and so makes the mask.
+            images[coils] = self._helpers.setdefault(coils.start, Gridder(self.shape, self.engine))(
+                weighted[coils], trajectory
+            )
+            return None if coils.start else to_kspace(images[0]).real * np.float32(np.sqrt(images[0].size))
 
-        images = np.concatenate(in_parts(part, len(weighted)))
-        return images[:-1], to_kspace(images[-1]).real * np.float32(np.sqrt(images[-1].size))
+        mask: Any = in_parts(part, len(weighted))[0]
+        return images[1:], mask
 
     def _pynufft(self, samples: Array, radians: Array) -> Array:
         try:

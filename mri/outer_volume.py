@@ -12,7 +12,7 @@ from .calibration import EXTENT, Calibration, coarse_spokes
 from .coil_maps import CoilMaps, enlarge
 from .projection import Projection
 from .sense import SPOKE_WIDTH
-from .trajectory import central_samples, density_weights, distances, sample_steps
+from .trajectory import central_samples, density_weights, distances, sample_steps, scaled
 
 RESOLUTION = 0.75  # pixels of the wide image for each of the image's, along a side
 LEAST_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
@@ -49,30 +49,49 @@ class OuterVolume:
         self._calibration = Calibration(shape, MAP_CELLS)
         self._image = np.zeros(self._wide, np.complex64)
         self._age = self._n_frames = 0
+        self._pending: tuple[Array, Array] | None = None
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
-        """The next spokes (coils, spokes, samples) without the outer signal."""
-        self._age += 1
+        """The next spokes (coils, spokes, samples) without the outer signal. `learn` can follow at leisure."""
+        self.learn()
+        self._age, self._pending = self._age + 1, (kspace, trajectory)
+        if self._age <= 3 or 0 < self._n_frames < SETTLING_FRAMES:  # these wait for their own estimate
+            self.learn()
+        return self.subtract(kspace, trajectory)
+
+    def subtract(self, kspace: Array, trajectory: Array) -> Array:
+        """With the model as it is."""
+        if not self._n_frames:
+            return kspace
+        (keep, points), cleaned = self._resolved(trajectory), kspace.copy()
+        cleaned[..., keep] -= Projection(points, self._outer).forward(self._image)
+        return cleaned
+
+    def learn(self) -> None:
+        """Take in the last frame."""
+        if self._pending is None:
+            return
+        (kspace, trajectory), self._pending = self._pending, None
         looking = self._age <= 3 or self._age % LOOK_EVERY == 0
         if not (self._n_frames or (looking and outside_share(kspace, trajectory, self.shape) >= LEAST_SHARE)):
-            return kspace
-        keep = central_samples(trajectory * self._pixel, 0.5)
-        points, settling = trajectory[:, keep] * self._pixel, self._n_frames < SETTLING_FRAMES
-        renewing = settling or self._n_frames % RENEW_EVERY == 0
+            return
+        settling = self._n_frames < SETTLING_FRAMES
+        renewing = settling or self._n_frames % RENEW_EVERY == 1
         self._calibration.add(kspace, trajectory, later=not renewing)
         if renewing and not self._calibrate():
-            return kspace
+            return
         if settling or self._n_frames % 2 == 0:
-            whole, weights = (
-                Projection(points, self._whole),
-                density_weights(points, SPOKE_WIDTH * EXTENT / max(self._wide)),
-            )
+            keep, points = self._resolved(trajectory)
+            whole = Projection(points, self._whole)
+            weights = density_weights(points, SPOKE_WIDTH * EXTENT / max(self._wide))
             for _ in range(max(1, FIRST_UPDATES >> min(self._n_frames, 30))):
                 self._image += self._gain * whole.residual_image(self._image, kspace[..., keep], weights)
         self._n_frames += 1
-        cleaned = kspace.copy()
-        cleaned[..., keep] -= Projection(points, self._outer).forward(self._image)
-        return cleaned
+
+    def _resolved(self, trajectory: Array) -> tuple[slice, Array]:
+        """The samples that the wide image resolves, and their places in cycles per pixel of it."""
+        keep = central_samples(points := scaled(trajectory, self._pixel), 0.5)
+        return keep, points[:, keep]
 
     def _calibrate(self) -> bool:
         """Renew the maps, and where there is tissue to update; False if there is no signal yet."""

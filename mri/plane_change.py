@@ -4,6 +4,7 @@ import numpy as np
 
 from .arrays import Array, Shape
 from .calibration import CELLS, coarse_spokes
+from .compiled import kernel
 from .trajectory import directions, signed_radii
 
 MEMORY_SPOKES = 89
@@ -28,10 +29,10 @@ class PlaneWatch:
         profiles, along = self._centres(kspace, trajectory)
         first = None
         if self._profiles.shape[1:] == profiles.shape[1:]:
-            change = self._change(profiles, along)
+            change = _changes(profiles, along, self._profiles, self._directions)
             usual = 0.03 if self._usual is None else self._usual
             # A change lasts to the end of the frame; a lone odd spoke within it is a spike, not a change.
-            limit = np.clip(TIMES_USUAL * usual, LEAST_CHANGE, usual + SURE_CHANGE)
+            limit = min(max(TIMES_USUAL * usual, LEAST_CHANGE), usual + SURE_CHANGE)
             tails = np.cumsum(np.log(change / limit + 1e-6).clip(-1, 1)[::-1])[::-1]
             if tails.max() <= 0.9:
                 self._usual = usual + 0.2 * (float(np.mean(np.minimum(change, limit))) - usual)
@@ -47,19 +48,42 @@ class PlaneWatch:
     def _centres(self, kspace: Array, trajectory: Array) -> tuple[Array, Array]:
         """The spokes sinc-interpolated to common radii, (spokes, channels, radii), and their directions."""
         samples, points = coarse_spokes(kspace, trajectory, self.shape)
-        radii = signed_radii(points) * CELLS
-        distance = (radii[:, :, None] - _RADII) / (radii[0, 1] - radii[0, 0])
-        return samples.swapaxes(0, 1) @ np.sinc(distance).astype(np.complex64), directions(points)
+        weights = _interpolators(signed_radii(points), np.float32(CELLS))
+        return np.ascontiguousarray(samples.swapaxes(0, 1) @ weights, np.complex64), directions(points)
 
-    def _change(self, profiles: Array, along: Array) -> Array:
-        cosines = along @ self._directions.T
-        nearest = np.abs(cosines).argmax(1)
-        cosine = cosines[np.arange(len(along)), nearest]
-        earlier = np.where(cosine[:, None, None] < 0, self._profiles[nearest, :, ::-1], self._profiles[nearest])
-        apart = np.abs(_RADII) * np.sqrt(np.maximum(1 - cosine[:, None] ** 2, 0))
-        weights = (apart <= NEAR_CYCLES) * (np.abs(_RADII) + 0.25)
 
-        def energy(values: Array) -> Array:
-            return (np.square(np.abs(values), dtype=np.float64).sum(1) * weights).sum(1)
+@kernel
+def _interpolators(radii: Array, unit: float) -> Array:
+    weights = np.zeros((*radii.shape, len(_RADII)), np.complex64)
+    for spoke in range(len(radii)):
+        step = (radii[spoke, -1] - radii[spoke, 0]) / (radii.shape[1] - 1)
+        for place in range(len(_RADII)):
+            first = (radii[spoke, 0] - _RADII[place] / unit) / step
+            sine = np.sin(np.pi * first) / np.pi  # it only changes its sign from sample to sample
+            for n in range(radii.shape[1]):
+                weights[spoke, n, place] = sine / (first + n) if abs(first + n) > 1e-6 else 1
+                sine = -sine
+    return weights
 
-        return energy(profiles - earlier) / (energy(profiles) + energy(earlier) + 1e-300)
+
+@kernel
+def _changes(profiles: Array, along: Array, old_profiles: Array, old_along: Array) -> Array:
+    """For each spoke, the energy of its difference from the nearest old one, as a share of both."""
+    changes = np.empty(len(along))
+    for spoke in range(len(along)):
+        nearest, cosine = 0, 0.0
+        for other in range(len(old_along)):
+            product = along[spoke, 0] * old_along[other, 0] + along[spoke, 1] * old_along[other, 1]
+            if abs(product) > abs(cosine):
+                nearest, cosine = other, product
+        difference, both = 0.0, 1e-300
+        for place in range(len(_RADII)):
+            radius = abs(_RADII[place])
+            if radius * np.sqrt(max(1 - cosine**2, 0)) <= NEAR_CYCLES:
+                for coil in range(profiles.shape[1]):
+                    new = np.complex128(profiles[spoke, coil, place])
+                    old = np.complex128(old_profiles[nearest, coil, -1 - place if cosine < 0 else place])
+                    difference += (radius + 0.25) * ((new - old) * np.conj(new - old)).real
+                    both += (radius + 0.25) * (new * np.conj(new) + old * np.conj(old)).real
+        changes[spoke] = difference / both
+    return changes

@@ -14,6 +14,7 @@ SPOKE_WIDTH = 2  # cycles per field of view: the coil maps widen what a spoke co
 DENSE_SPOKES = 0.2  # a frame, for each pixel of the image's side; training goes up to 0.13
 EARLY_SPOKES = 40  # wait for their own maps
 SETTLING_SPOKES = 200
+EARLY_SHARE = 0.8  # as in training
 LATER_EVERY = 3  # frames; coil maps change slowly
 
 
@@ -28,34 +29,56 @@ class SenseProblem:
 @dataclass
 class SenseFrame:
     full: SenseProblem  # its samples are divided by `scale`
-    coarse: SenseProblem  # the same at half the resolution
+    coarse: SenseProblem  # the early spokes, at half the resolution
     scale: float
     rescale: float  # converts an image of the previous frame to this frame's scale
+
+
+def n_early(n_spokes: int, share: float) -> int:
+    """How many of a frame's spokes the coarse stages wait for."""
+    return max(1, round(share * n_spokes))
 
 
 class SenseTracker:
     """Call it with each frame of one plane, then `learn`, which can wait until the image has gone out."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, shape: Shape, early_share: float = 1) -> None:
+        self.shape, self.early_share = shape, early_share
         self._calibration = Calibration(shape)
         self._pending: tuple[Array, Array] | None = None
         self._scale = self._last_scale = 0.0
         self._n_skipped = 0
 
-    def __call__(self, kspace: Array, trajectory: Array) -> SenseFrame:
+    @property
+    def settled(self) -> bool:
+        """Whether the next frame's maps and scale are known without its spokes."""
+        return self._pending is None and self._calibration.n_spokes >= EARLY_SPOKES and bool(self._scale)
+
+    @property
+    def rescale(self) -> float:
+        return self._last_scale / (self._scale or 1.0)
+
+    def __call__(self, kspace: Array, trajectory: Array, coarse: SenseProblem | None = None) -> SenseFrame:
+        """Give `coarse` if it has been worked out already."""
         self.learn()
-        self._pending = kspace, trajectory
-        if self._calibration.n_spokes < EARLY_SPOKES or not self._scale:
+        settled, self._pending = self.settled, (kspace, trajectory)
+        if not settled:
             self.learn()
-        scale = self._scale or 1.0
-        rescale, self._last_scale = self._last_scale / scale, self._scale
-        kspace, weights = kspace * np.float32(1 / scale), density_weights(trajectory, SPOKE_WIDTH / max(self.shape))
-        # The networks learn to overshoot, since few spokes recover only part of an error. Many spokes recover it all.
-        weights *= np.clip(np.sqrt(DENSE_SPOKES * max(self.shape) / len(weights)), 0.35, 1)
+        early = n_early(len(trajectory), self.early_share)
+        coarse = coarse or self.coarse(kspace[:, :early], trajectory[:early])
+        rescale, self._last_scale = self.rescale, self._scale
+        return SenseFrame(self._problem(kspace, trajectory, 1), coarse, self._scale or 1.0, rescale)
+
+    def coarse(self, kspace: Array, trajectory: Array) -> SenseProblem:
         inner = central_samples(trajectory, 0.25 - 2 / max(self.shape))
-        coarse = SenseProblem(kspace[..., inner] / 4, 2 * trajectory[:, inner], 4 * weights[:, inner], self._maps[1])
-        return SenseFrame(SenseProblem(kspace, trajectory, weights, self._maps[0]), coarse, scale, rescale)
+        return self._problem(kspace[..., inner], 2 * trajectory[:, inner], 2)
+
+    def _problem(self, kspace: Array, trajectory: Array, step: int) -> SenseProblem:
+        weights = density_weights(trajectory, step * SPOKE_WIDTH / max(self.shape))
+        # The networks learn to overshoot, since few spokes recover only part of an error. Many spokes recover it all.
+        weights *= min(max((DENSE_SPOKES * max(self.shape) / len(weights)) ** 0.5, 0.35), 1)
+        scaled = kspace * np.float32(1 / (step**2 * (self._scale or 1.0)))
+        return SenseProblem(scaled, trajectory, weights, self._maps[step - 1])
 
     def learn(self) -> None:
         """Renew the maps and the scale with the last frame."""

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -10,16 +12,33 @@ T = TypeVar("T")
 # A frame's work is a few milliseconds, which more than four threads do not shorten.
 N_THREADS = int(os.environ.get("KOSTAL_THREADS", min(os.cpu_count() or 1, 4)))
 _pool = ThreadPoolExecutor(thread_name_prefix="kostal-coils")
+_sharing = ContextVar("sharing", default=False)
+
+
+def n_free() -> int:
+    """The cores that this thread may use: one, if it is already doing a share of some work."""
+    return 1 if _sharing.get() else N_THREADS
+
+
+def as_share(work: Callable[..., T], *arguments: object) -> T:
+    """Run `work` on this thread alone."""
+    token = _sharing.set(True)
+    try:
+        return work(*arguments)
+    finally:
+        _sharing.reset(token)
 
 
 def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
-    """Start `work` on another thread, if there is one; the function returned waits for its result."""
-    return _pool.submit(work).result if N_THREADS > 1 else work
+    """Start `work` on another thread, if there is one; the function returned gives its result when it is ready."""
+    return _pool.submit(as_share, work).result if n_free() > 1 else cache(work)
 
 
 def in_parts(work: Callable[[slice], T], count: int) -> list[T]:
     """The results of `work` on consecutive slices of `range(count)`, one slice a thread."""
-    n_parts = max(1, min(N_THREADS, count))
+    n_parts = max(1, min(n_free(), count))
     parts = [slice(count * part // n_parts, count * (part + 1) // n_parts) for part in range(n_parts)]
-    others = [_pool.submit(work, part) for part in parts[1:]]
-    return [work(parts[0]), *(other.result() for other in others)]
+    if n_parts == 1:
+        return [work(parts[0])]
+    others = [_pool.submit(as_share, work, part) for part in parts[1:]]
+    return [as_share(work, parts[0]), *(other.result() for other in others)]

@@ -23,8 +23,8 @@
         <gadget><classname>PlaneChange</classname></gadget>
         <gadget>
           <classname>CoilCompression</classname>
-          <property name="method" value="rovir"/>
-          <property name="n_coils" value="8"/>
+          <property name="method" value="svd"/>
+          <property name="n_coils" value="4"/>
         </gadget>
         <gadget><classname>OuterVolumeRemoval</classname></gadget>
         <gadget>

@@ -31,6 +31,7 @@
         <gadget>
           <classname>KostalLive</classname>
           <property name="model" value="kostal_live"/>
+          <property name="early_share" value="0.8"/>
         </gadget>
         <gadget><classname>ImageFinish</classname></gadget>
       </configuration>

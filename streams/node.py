@@ -6,6 +6,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from ..gadgets.pipeline import Pipeline
+from .process import keep_freed_memory
 from .server import rehearse
 from .session import Service, Session
 from .wire import Id, Text
@@ -16,6 +17,7 @@ def run(connection: Any) -> None:
 
     Its own reader spins for ever if the server vanishes.
     """
+    keep_freed_memory()
     link = connection.socket.socket
     already_read = [Text(Id.CONFIG_TEXT, connection.raw_bytes.config), Text(Id.HEADER, connection.raw_bytes.header)]
     connection.socket.close = link.close  # the session sends the close message, and a second would be an error

@@ -3,8 +3,9 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
+from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message, is_imaging, seconds_between
 
 MOST_BYTES = 128 << 20
@@ -51,10 +52,9 @@ class Pace:
 class ReadAhead:
     """Reads `source` on a thread of its own, to its end even if the chain has stopped listening."""
 
-    def __init__(
-        self, source: Iterable[Message], mode: str = "auto", on_behind: Callable[[bool], None] = lambda _: None
-    ) -> None:
-        self.mode, self.on_behind = mode, on_behind
+    def __init__(self, source: Iterable[Message], mode: str = "auto") -> None:
+        self.mode = mode
+        self.scan: Scan | None = None  # is told, with each message, how the queue stands
         self._pace = Pace()
         self._queue: deque[tuple[Message, int, float, float]] = deque()
         self._bytes, self._ended, self._abandoned = 0, False, False
@@ -101,7 +101,8 @@ class ReadAhead:
                 # A chain that cannot keep pace stays close to the present, rather than drifting back each time.
                 if behind := self.is_late(CAUGHT_UP_S if time.monotonic() < strained_until else BEHIND_S):
                     strained_until = time.monotonic() + STRAINED_S
-            self.on_behind(behind)
+            if self.scan:
+                self.scan.behind, self.scan.n_waiting = behind, len(self._queue)
             yield message
         if self._error:
             raise self._error

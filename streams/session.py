@@ -109,7 +109,7 @@ class Session:
         pipeline = self._choose(configuration, first)
         gadgets = pipeline.gadgets()
         queue.mode = "replay" if any(gadget.whole_scan for gadget in gadgets) else pipeline.settings().pace
-        queue.on_behind = lambda behind: setattr(scan, "behind", behind)
+        queue.scan = scan
         n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()
         for message in run_chain(gadgets, scan, self._data(itertools.chain(first, messages))):
             if isinstance(message, Notice):

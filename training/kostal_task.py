@@ -37,7 +37,7 @@ def _complex(planes: Tensor) -> Tensor:
 def to_magnitude(kspace: Tensor) -> Tensor:
     """(coils, 2, ky, kx) -> (coils, 1, y, x). A shift of k-space changes only the image's phase."""
     image = torch.view_as_real(fft.ifft2(_complex(kspace), norm="ortho"))
-    return fft.fftshift((image[..., 0].square() + image[..., 1].square() + 1e-10).sqrt(), (-2, -1))
+    return (image[..., 0].square() + image[..., 1].square() + 1e-10).sqrt()
 
 
 def run_kostal(
@@ -72,7 +72,7 @@ def run_kostal(
     image, true_image = combined(state.image), combined(true_coils)
     loss = weights[6] * (log_error((image - true_image).square()) + structure_loss(image, true_image))
     if output != "image" and any(weights[:3]):
-        true_kspace = fft.fftshift(fft.fft2(fft.ifftshift(truth, (-2, -1)), norm="ortho"), (-2, -1))
+        true_kspace = fft.fftshift(fft.fft2(truth, norm="ortho"), (-2, -1))
         terms = kspace_losses(_complex(state.kspace).view(truth.shape), true_kspace)
         loss = loss + sum(weight * term for weight, term in zip(weights, terms, strict=False))
     # The paper puts both image losses on the output of each module.

@@ -10,19 +10,13 @@ import torch
 from torch import Tensor
 
 from ..models.live_network import LiveNetwork
-from ..models.recurrence import LiveArrays, LiveState, advance_live, blank_live, look_ahead
+from ..models.recurrence import LiveState, blank_live, finish_live, look_ahead, sketch_live
 from ..mri.arrays import Array, to_planes
 from ..mri.beat_memory import BeatMemory
-from ..mri.sense import SenseFrame, SenseTracker
+from ..mri.sense import EARLY_SHARE, SenseFrame, SenseTracker
 from .examples import Example
 from .losses import log_error, stacked, structure_loss
 from .operators import exact_residual, projected_residual
-
-_TENSORS = LiveArrays(
-    lambda planes: torch.complex(planes[:, 0], planes[:, 1]),
-    lambda images: torch.stack([images.real, images.imag], 1),
-    torch.fft,
-)
 
 
 class LiveRun(NamedTuple):
@@ -41,7 +35,7 @@ class LiveExample:
 def prepare_live(examples: Iterator[Example]) -> Iterator[LiveExample]:
     for example in examples:
         if not example.age:
-            tracker = SenseTracker(example.truth.shape[1:])
+            tracker = SenseTracker(example.truth.shape[1:], EARLY_SHARE)
         frame = tracker(example.kspace, example.trajectory)
         truth = (frame.full.maps.dense().conj() * example.truth).sum(0) / frame.scale
         yield LiveExample(frame, to_planes(truth), example.age)
@@ -62,11 +56,11 @@ def run_live(
     frames = [example.frame for example in batch]
     rescale = stacked([np.full((1, 1, 1), frame.rescale, np.float32) for frame in frames], device)
     residual = projected_residual if device.type == "cpu" else partial(exact_residual, device=device)
-    residuals = [residual([frame.coarse for frame in frames]), residual([frame.full for frame in frames])]
-    *stages, forecast = network.stages
+    *coarse, full, forecast = network.stages
     going_on = rescale > 0  # otherwise a new plane begins, as if from a blank state
-    outlook = look_ahead(LiveState(*(part * going_on for part in state)), forecast, recalled * going_on, _TENSORS)
-    state = advance_live(outlook, stages, residuals, _TENSORS, rescale)
+    outlook = look_ahead(LiveState(*(part * going_on for part in state)), forecast, recalled * going_on, torch.fft)
+    sketch = sketch_live(outlook, coarse, residual([frame.coarse for frame in frames]), rescale)
+    state = finish_live(sketch, full, residual([frame.full for frame in frames])(sketch.state.image))
     memories = [memory if frame.rescale else BeatMemory(shape) for memory, frame in zip(memories, frames, strict=True)]
     shown = zip(memories, state.image[:, 0].detach().cpu().numpy(), frames, strict=True)
     run = LiveRun(state, memories, stacked([memory(image, frame.scale) for memory, image, frame in shown], device))

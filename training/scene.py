@@ -9,9 +9,29 @@ from scipy import ndimage
 
 from ..mri.arrays import Array, positions
 from ..mri.coil_maps import enlarge
-from ..mri.warping import resample
+from ..mri.compiled import kernel
+from ..mri.warping import keys
 from .cine import Cine, contraction, smooth_field
 from .receivers import NODES, random_maps
+
+
+@kernel
+def resample(image: Array, rows: Array, columns: Array) -> Array:
+    """Bicubic values of `image` at the given places; 0 beyond it."""
+    values = np.zeros(rows.shape, image.dtype)
+    for i in range(rows.shape[0]):
+        for j in range(rows.shape[1]):
+            row, column = int(np.floor(rows[i, j])), int(np.floor(columns[i, j]))
+            if not (1 <= row < image.shape[0] - 2 and 1 <= column < image.shape[1] - 2):
+                continue
+            down, across = keys(np.float32(rows[i, j] - row)), keys(np.float32(columns[i, j] - column))
+            for a in range(4):
+                line = image[row + a - 1]
+                values[i, j] += down[a] * (
+                    across[0] * line[column - 1] + across[1] * line[column]
+                    + across[2] * line[column + 1] + across[3] * line[column + 2]
+                )  # fmt: skip
+    return values
 
 
 def _heart_centre(cine: Cine) -> Array:
@@ -133,7 +153,7 @@ class Scene:
         source = frames[lower] + share * (frames[(lower + 1) % len(frames)] - frames[lower])
         moved = self._pixels + np.float32(self._vigour * contraction(self._beat)) * self._squeeze
         moved = moved + np.float32(np.sin(2 * np.pi * self._breath)) * self._sway
-        image = resample(source[None], self._in_source(moved))[0]
+        image = resample(source, *self._in_source(moved))
         magnitude = np.abs(image)
         gain = (magnitude + np.float32(1e-3)) ** np.float32(self._gamma - 1)
         if self._flicker:
@@ -148,7 +168,9 @@ class Scene:
         if self._fat_phase:
             image = image * np.exp(np.complex64(1j * self._fat_phase) * np.minimum(magnitude, 1) ** 2)
         if self._tip:
-            self._tip_velocity += rng.normal(0, 0.25, 2) - 0.04 * self._tip_velocity - 0.003 * (self._tip_place - self._tip_home)
+            self._tip_velocity += (
+                rng.normal(0, 0.25, 2) - 0.04 * self._tip_velocity - 0.003 * (self._tip_place - self._tip_home)
+            )
             self._tip_place += duration * self._tip_velocity
             spot = self._bump(self._tip_place, self._tip_radius)
             image = image * (1 - spot) + np.float32(max(self._tip, 0)) * spot
