@@ -1,9 +1,9 @@
-import gc
 import logging
 import signal
 import socket
 from argparse import Namespace
 
+from ..streams.process import starting_up
 from ..streams.server import serve, warm_up
 from ..streams.session import Service
 
@@ -12,8 +12,8 @@ def run(options: Namespace) -> None:
     service = Service(options.config, options.set, options.save_raw, options.timeout)
     if options.save_raw:
         options.save_raw.mkdir(parents=True, exist_ok=True)
-    warm_up(service)
-    gc.freeze()  # a full collection of all that the imports made would hold up a frame
+    with starting_up():
+        warm_up(service)
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     with socket.create_server((options.host, options.port), family=family) as listener:
         for number in signal.SIGTERM, signal.SIGINT:

@@ -17,11 +17,11 @@ from onnx import TensorProto, helper
 
 from ..models import runtime
 from ..models.checkpoint import Checkpoint, Network
+from ..models.kostal_reconstructor import KostalReconstructor
 from ..models.live_network import LiveNetwork
 from ..models.pixel_layers import PixelStage
 from ..models.pixel_rules import rules_of
 from ..models.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
-from ..models.kostal_reconstructor import KostalReconstructor
 from ..models.reconstructors import LiveReconstructor
 from ..models.score_network import ScoreNetwork
 from ..mri.arrays import Array

@@ -45,7 +45,7 @@ class Gadget:
         return 0
 
     def rehearse(self) -> None:
-        """A `whole_scan` gadget compiles its kernels here, before any scan waits for them."""
+        """Compile, before any scan waits for them, the kernels that two frames of noise would not reach."""
 
 
 @dataclass

@@ -6,18 +6,17 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from ..mri.arrays import Array
+from ..mri.compiled import kernel, routine
 from ..mri.threads import in_parts
 from .pixel_rules import PixelRule
 
 # Pixels pass through a table with a row for each plane. Its constant width shows the compiler that rows do not overlap.
 CHUNK, WIDTH = 256, 264
 N_AROUND = 4
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
 Stage = Callable[..., list[Any]]
 
 
@@ -46,7 +45,9 @@ def fused(rule: PixelRule, convolve: Stage) -> Stage:
 
 @lru_cache
 def _kernels(rule: PixelRule) -> tuple[Any, Any]:
-    features, update = (register_jitable(inline="always", **_OPTIONS)(f) for f in (rule.features, rule.update))
+    features, update = (
+        register_jitable(fastmath=True, error_model="numpy", forceinline=True)(f) for f in (rule.features, rule.update)
+    )
     n_planes, n_fine, n_heads = sum(rule.channels), rule.n_fine, rule.n_fine + rule.n_shared
     first_head, neighbours = n_planes + N_AROUND, rule.neighbours
     first_result = first_head + n_heads
@@ -54,7 +55,7 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
     # Numba's cache looks at this file and at the closure, so the closure must change with the rule.
     source = inspect.getsource(rule.features) + inspect.getsource(rule.update)
 
-    @njit(cache=True, nogil=True, **_OPTIONS)
+    @kernel
     def before(images: tuple[Array, ...], groups: tuple[Array, ...], start: int, stop: int) -> str:
         table, (height, width) = np.zeros((n_rows, WIDTH), np.float32), images[0].shape[2:]
         for line in range(start, stop):
@@ -72,7 +73,7 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
                 _store(table, first_result, groups, place)
         return source
 
-    @njit(cache=True, nogil=True, **_OPTIONS)
+    @kernel
     def after(images: tuple[Array, ...], cells: Array, results: tuple[Array], start: int, stop: int) -> str:
         table, (height, width) = np.zeros((n_rows, WIDTH), np.float32), images[0].shape[2:]
         for line in range(start, stop):
@@ -104,7 +105,7 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
 # `place` is (image, row, first column, columns). Unsigned indices let the loops be vectorised.
 
 
-@register_jitable(**_OPTIONS)
+@routine
 def _load(table: Array, images: tuple[Array, ...], place: tuple[int, ...], neighbours: bool) -> None:
     item, y, left, count = place[0], place[1], np.uint64(place[2]), np.uint64(place[3])
     row = 0
@@ -127,7 +128,7 @@ def _load(table: Array, images: tuple[Array, ...], place: tuple[int, ...], neigh
         table[row + 3, 0] = image[item, 0, y, left - one] if left else 0
 
 
-@register_jitable(**_OPTIONS)
+@routine
 def _spread(table: Array, cells: Array, place: tuple[int, ...], patch: int, n_fine: int, afresh: bool) -> None:
     """A pixel shuffle of the first `n_fine` heads, and the rest repeated over each cell."""
     item, y, left, count = place
@@ -147,7 +148,7 @@ def _spread(table: Array, cells: Array, place: tuple[int, ...], patch: int, n_fi
                 table[head, np.uint64(x) + cell * np.uint64(patch)] = cells[item, channel, row, start + cell]
 
 
-@register_jitable(**_OPTIONS)
+@routine
 def _store(table: Array, row: int, images: tuple[Array, ...], place: tuple[int, ...]) -> None:
     item, y, left, count = place[0], place[1], np.uint64(place[2]), np.uint64(place[3])
     for image in images:

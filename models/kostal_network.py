@@ -71,7 +71,7 @@ class KspaceModule(PixelStage):
     def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         powers, angles, hidden = inputs
         magnitude, phase = self.magnitude_path, self.phase_path
-        # The magnitude path sees log10(magnitude) + 1.5, by way of its weights. Both see the mask, which leads `angles`.
+        # The magnitude path sees log10(magnitude) + 1.5, by way of its weights. The mask leads `angles`.
         of_powers, of_mask = magnitude.stem.weight[:, :2], magnitude.stem.weight[:, 2:]
         bias = magnitude.stem.bias + 1.5 * of_powers.sum((1, 2, 3))
         seen = (

@@ -62,7 +62,7 @@ def _halved(images: Any) -> Any:
 
 
 def look_ahead(state: LiveState, stage: Callable[..., Any], recalled: Any, fft: Any) -> LiveOutlook:
-    """`stage` is the network's last. `recalled` is what a `BeatMemory` gives for the state's image; `fft` is SciPy's or PyTorch's."""
+    """The forecast `stage`, on what a `BeatMemory` has `recalled`. `fft` is SciPy's module or PyTorch's."""
     real = state.image[:, :1]
     forecast, hidden = stage(real, state.earlier, state.forecast, recalled, state.hidden)
     expected = state.image * 1

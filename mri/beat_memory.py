@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage
 
 from .arrays import Array, Shape
 from .coil_maps import enlarge
@@ -45,7 +44,7 @@ class BeatMemory:
         first, share = int(now - lag), (now - lag) % 1
         earlier = _between(self._small, first, share, 1, 1.0)[0]
         self._shifts = _aligned(earlier, small, enlarge(self._shifts, small.shape))
-        frames = _between(self._images, first, share, 3, 1 / scale)
+        frames = _between(self._images, first, share, 3, 1 / float(scale))
         return shifted(frames, enlarge(SHRINK * self._shifts, self.shape))
 
     def _lag(self, now: int, small: Array) -> float | None:
@@ -70,7 +69,8 @@ def _blurred(images: Array, sigma: float) -> Array:
 
 @lru_cache(maxsize=64)
 def _blur(size: int, sigma: float) -> Array:
-    return ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, 0)
+    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(size), np.arange(size)) / sigma) ** 2).round(6)
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
 def _aligned(earlier: Array, small: Array, shifts: Array) -> Array:

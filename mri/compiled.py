@@ -1,8 +1,31 @@
-"""Numba, as this package uses it: cached on disk, and releasing the interpreter's lock."""
+"""Numba, as this package uses it. Kernels are cached on disk, and release the interpreter's lock."""
 
+import logging
+import sys
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
-kernel: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-careful_kernel: Any = njit(cache=True, nogil=True, error_model="numpy")  # for values that may not be finite
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+kernel: Any = njit(cache=True, nogil=True, fastmath=True, **_OPTIONS)
+careful_kernel: Any = njit(cache=True, nogil=True, **_OPTIONS)  # for values that may not be finite
+# Only kernels can call these, which halves the time that they take to compile.
+routine: Any = njit(fastmath=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+class _FirstUse(event.Listener):
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if self.told or not started.data["dispatcher"].py_func.__module__.startswith("kostal."):
+            return
+        if sys.stderr and sys.stderr.isatty():
+            logging.getLogger("kostal").warning("compiling kernels, once for this installation; up to a minute")
+        self.told = True
+
+    def on_end(self, _event: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstUse())

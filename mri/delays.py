@@ -29,7 +29,8 @@ def _corrected(kspace: Array, trajectory: Array, steps: Array, values: Array) ->
     samples, points = np.empty_like(kspace), np.empty_like(trajectory)
     for spoke in range(len(steps)):
         x, y = steps[spoke, 0], steps[spoke, 1]
-        phasor = np.complex64(np.exp(-1j * (x * values[3] + y * values[4]) / np.hypot(x, y)))
+        phase = (x * values[3] + y * values[4]) / np.hypot(x, y)
+        phasor = np.complex64(complex(np.cos(phase), -np.sin(phase)))
         shift = np.float32(x * values[0] + y * values[2]), np.float32(x * values[2] + y * values[1])
         for n in range(kspace.shape[2]):
             points[spoke, n, 0], points[spoke, n, 1] = (

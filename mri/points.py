@@ -8,7 +8,7 @@ carries the log-likelihood ratio of the best path to it (track before detect), a
 import numpy as np
 
 from .arrays import Array
-from .compiled import kernel
+from .compiled import kernel, routine
 from .trajectory import distances
 
 TILE = 16  # pixels; the streaks' deviation is taken over three tiles each way
@@ -38,7 +38,7 @@ class PointTracker:
             raise ValueError(f"the image and its residual need the same sides, which {TILE} divides")
         paths, seen = _continued(self._paths, _peaks(residual, image))
         self._paths = paths[np.argsort(-paths[:, EVIDENCE])[:MOST_PATHS]]
-        return paths[seen & (paths[:, EVIDENCE] >= DECISIVE)][:, [Y, X, SIGN]]
+        return np.ascontiguousarray(paths[seen & (paths[:, EVIDENCE] >= DECISIVE)][:, [Y, X, SIGN]])
 
 
 def draw_points(image: Array, points: Array, residual: Array, start: Array, trajectory: Array, weights: Array) -> None:
@@ -49,7 +49,7 @@ def draw_points(image: Array, points: Array, residual: Array, start: Array, traj
     _draw(image, points, residual, start, float(response))
 
 
-@kernel
+@routine
 def _sharp(image: Array, y: int, x: int) -> float:
     one = np.uint64(1)
     y, x = np.uint64(y), np.uint64(x)
@@ -82,12 +82,13 @@ def _peaks(residual: Array, image: Array) -> Array:
                     if abs(sharp[np.uint64(y), np.uint64(x)]) > least and count < len(found):
                         down, across, value = _summit(sharp, y, x)
                         if value:
-                            found[count] = y + down, x + across, value / _doubt(sharp, image, y, x, deviation)
+                            found[count, 0], found[count, 1] = y + down, x + across
+                            found[count, 2] = value / _doubt(sharp, image, y, x, deviation)
                             count += abs(found[count, 2]) > LEAST_HEIGHT
     return found[:count]
 
 
-@kernel
+@routine
 def _summit(sharp: Array, y: int, x: int) -> tuple[float, float, float]:
     """The offset and value of the parabola's peak; zeros unless the pixel outdoes its neighbours."""
     value = np.float64(sharp[y, x])
@@ -101,7 +102,7 @@ def _summit(sharp: Array, y: int, x: int) -> tuple[float, float, float]:
     return down, across, value + (down * slope_y + across * slope_x) / 2
 
 
-@kernel
+@routine
 def _doubt(sharp: Array, image: Array, y: int, x: int, deviation: float) -> float:
     """The deviation at one pixel: more than its tile's where its own surroundings are restless, or at an edge."""
     power = slope = np.float32(0)
@@ -131,7 +132,12 @@ def _continued(paths: Array, peaks: Array) -> tuple[Array, Array]:
                 if evidence > inherited:
                     parent, inherited = n, evidence
         evidence = inherited + USUAL_HEIGHT * (min(abs(peak[2]), MOST_HEIGHT) - USUAL_HEIGHT / 2)
-        result[count] = peak[0], peak[1], 0.0, 0.0, sign, evidence, 0.0
+        result[count, Y], result[count, X], result[count, SIGN], result[count, EVIDENCE] = (
+            peak[0],
+            peak[1],
+            sign,
+            evidence,
+        )
         if parent >= 0:
             share = 0.6 if paths[parent, AGE] else 1.0
             for axis in range(2):

@@ -19,7 +19,7 @@ from scipy import fft
 
 from .arrays import Array, from_planes, positions, to_planes
 from .coil_maps import CoilMaps
-from .projection_kernels import TABLE_STEPS, TAPS, PHASES, back_project, plan, project, to_weighted_errors
+from .projection_kernels import PHASES, TABLE_STEPS, TAPS, back_project, plan, project, to_weighted_errors
 from .threads import in_parts
 from .trajectory import sample_steps
 

@@ -10,7 +10,7 @@ from numba import njit
 
 from .arrays import Array
 from .coil_maps import BLOCK, RowMaps
-from .compiled import kernel
+from .compiled import kernel, routine
 from .lanes import LANES, load, repeated, store
 
 PHASES = 4
@@ -30,6 +30,11 @@ class Plan(NamedTuple):
     cell_weights: Array  # the taps, then the phase
 
 
+@routine
+def _turned(cycles: float) -> complex:
+    return complex(np.cos(2 * np.pi * cycles), np.sin(2 * np.pi * cycles))
+
+
 @kernel
 def plan(spokes: Array, steps: Array, middles: Array, height: int, width: int, n_grid: int, table: Array) -> Plan:
     """`steps` and `middles` are those of all spokes, as (along the rows, across them) of their own views."""
@@ -43,17 +48,19 @@ def plan(spokes: Array, steps: Array, middles: Array, height: int, width: int, n
         step, middle = steps[spokes[spoke], 0], middles[spokes[spoke], 0]
         slope = steps[spokes[spoke], 1] / step
         offset = middles[spokes[spoke], 1] - slope * middle
-        phase, turn = np.exp(2j * np.pi * offset * (height // 2)), np.exp(-2j * np.pi * offset)
+        phase, turn = _turned(offset * (height // 2)), _turned(-offset)
         for row in range(height):
             place = (margin + slope * (row - height // 2)) * PHASES
             row_bins[spoke, row] = int(place)
             upper = (place - int(place)) * phase
-            row_weights[spoke, row] = phase.real - upper.real, phase.imag - upper.imag, upper.real, upper.imag
+            row_weights[spoke, row, 0], row_weights[spoke, row, 1] = (phase - upper).real, (phase - upper).imag
+            row_weights[spoke, row, 2], row_weights[spoke, row, 3] = upper.real, upper.imag
             phase *= turn
-        first, last = row_bins[spoke].min(), row_bins[spoke].max() + width * PHASES
-        used[spoke] = first, last
+        ends = row_bins[spoke, 0], row_bins[spoke, height - 1]
+        first, last = min(ends), max(ends) + width * PHASES
+        used[spoke, 0], used[spoke, 1] = first, last
         start = first / PHASES - margin - width // 2
-        phase, turn = np.exp(-2j * np.pi * middle * start), np.exp(-2j * np.pi * middle / PHASES)
+        phase, turn = _turned(-middle * start), _turned(-middle / PHASES)
         cycles, own = start * step - 1 / n_grid, np.uint64(spoke)
         for index in range(np.uint64(first), np.uint64(last)):
             place = (cycles - np.floor(cycles)) * n_grid
@@ -74,9 +81,10 @@ def project(
     view = planes
     if planes.shape[2] % LANES:
         view = _blank_view(maps)
-        for part, y in np.ndindex(planes.shape[:2]):
-            for x in range(planes.shape[2]):
-                view[part, y, x] = planes[part, y, x]
+        for part in range(2):
+            for y in range(planes.shape[1]):
+                for x in range(planes.shape[2]):
+                    view[part, y, x] = planes[part, y, x]
     _project(view, maps, first_coil, flat, grid)
     view = _blank_view(turned_maps)
     _transpose(planes, view, planes.shape[1], planes.shape[2])
@@ -93,12 +101,12 @@ def back_project(maps: RowMaps, turned_maps: RowMaps, first_coil: int, flat: Pla
     return view[:, :, : turned.shape[1]]
 
 
-@kernel
+@routine
 def _blank_view(maps: RowMaps) -> Array:
     return np.zeros((2, len(maps.nodes), maps.values.shape[3]), np.float32)
 
 
-@kernel
+@routine
 def _transpose(source: Array, target: Array, height: int, width: int) -> None:
     """Four rows at a time, as the rows of usual images compete for one place in the cache."""
     for part in range(2):
@@ -119,18 +127,17 @@ def _map_at(maps: RowMaps, coil: int, row: int, x: int) -> tuple[Any, Any]:
     return real + share * (load(values, at + 2 * width) - real), imag + share * (load(values, at + 3 * width) - imag)
 
 
-@kernel
+@routine
 def _project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid: Array) -> None:
     """Fill the plan's spokes of `grid` (coils, spokes, cells)."""
     (height, width), length = view.shape[1:], plan.cells.shape[1] // PHASES
-    # The extra phase is phase 0 of the next pixel, so that a row's two bins start at one column.
-    profiles = np.empty((len(plan.spokes), PHASES + 1, 2, length), np.float32)
     wide = width + 2 * _MARGIN
     lines = np.zeros((BLOCK, 2, wide), np.float32)
     starts, weights = np.empty((PHASES, BLOCK), np.int64), np.empty((PHASES, BLOCK, 4), np.float32)
     counts = np.empty(PHASES, np.int64)
     for coil in range(len(grid) if len(plan.spokes) else 0):
-        profiles[:] = 0
+        # The extra phase is phase 0 of the next pixel, so that a row's two bins start at one column.
+        profiles = np.zeros((len(plan.spokes), PHASES + 1, 2, length), np.float32)
         for top in range(0, height, BLOCK):
             n_rows, left, right = min(BLOCK, height - top), maps.spans[top // BLOCK, 0], maps.spans[top // BLOCK, 1]
             if left == right:
@@ -142,7 +149,8 @@ def _project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid: Arra
                     store(lines, 2 * (row - top) * wide + _MARGIN + x, cos * real - sin * imag)
                     store(lines, (2 * (row - top) + 1) * wide + _MARGIN + x, cos * imag + sin * real)
             for spoke in range(len(plan.spokes)):
-                counts[:] = 0
+                for phase in range(PHASES):
+                    counts[phase] = 0
                 for row in range(top, top + n_rows):
                     pixel, phase = divmod(plan.row_bins[spoke, row], PHASES)
                     starts[phase, counts[phase]] = 2 * (row - top) * wide + _MARGIN - pixel
@@ -176,7 +184,7 @@ def _project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid: Arra
             )
 
 
-@kernel
+@routine
 def _back_project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid: Array) -> None:
     """The adjoint of `_project`, added to `view`."""
     (height, width), length = view.shape[1:], plan.cells.shape[1] // PHASES
@@ -225,7 +233,7 @@ def _back_project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid:
 # Unsigned indices below spare Numba the test for negative ones.
 
 
-@kernel
+@routine
 def _spread(profile: Array, used: Array, cells: Array, weights: Array, grid: Array) -> None:
     for part in range(2):
         for pixel in range(np.uint64(profile.shape[2] - 1)):
@@ -248,7 +256,7 @@ def _spread(profile: Array, used: Array, cells: Array, weights: Array, grid: Arr
         grid[tap] += spread[len(grid) + tap]
 
 
-@kernel
+@routine
 def _gather(profile: Array, used: Array, cells: Array, weights: Array, grid: Array) -> None:
     spread = np.empty(len(grid) + TAPS, np.complex64)
     for place in range(len(grid)):

@@ -16,7 +16,7 @@ from .outputs import new_output
 
 CONFIG_FOLDER = Path("share/gadgetron/config")
 STOCK_LALM = PIPELINES.shipped / "cuda" / "compare_stock_lalm.xml"
-_IMPORT_CHECK = "import gadgetron, kostal.streams.node, kostal.gadgets.kostal_live"
+_TRIAL = "import gadgetron, kostal.streams.server as server; server.warm_up(server.Service())"
 
 
 def register(source: Path, name: str | None = None, force: bool = False) -> Path:
@@ -55,12 +55,12 @@ def gadgetron_home(told: Path | None) -> Path:
 
 
 def check_python(python: str | None) -> str:
-    """The Python that a server with this PATH would start, once it has imported what a node needs."""
+    """The Python that a server with this PATH would start, once it has compiled the kernels that a node needs."""
     program = shutil.which(python) if python else shutil.which("python") or shutil.which("python3")
     if program is None:
         raise ValueError(f"found no {python or 'python'} for Gadgetron to start; give --python, or use --connect")
     result = subprocess.run(
-        [program, "-c", _IMPORT_CHECK], capture_output=True, text=True, cwd=Path(program).parent, check=False
+        [program, "-c", _TRIAL], capture_output=True, text=True, cwd=Path(program).parent, check=False
     )
     if result.returncode:
         raise ValueError(

@@ -5,11 +5,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from ..gadgets.pipeline import Pipeline
-from .process import keep_freed_memory
-from .server import rehearse
-from .session import Service, Session
-from .wire import Id, Text
+from .process import keep_freed_memory, starting_up
 
 
 def run(connection: Any) -> None:
@@ -18,10 +14,16 @@ def run(connection: Any) -> None:
     Its own reader spins for ever if the server vanishes.
     """
     keep_freed_memory()
+    with starting_up():
+        from ..gadgets.pipeline import Pipeline
+        from .server import rehearse
+        from .session import Service, Session
+        from .wire import Id, Text
+
+        with threadpool_limits(1, "blas"), contextlib.suppress(ValueError, OSError):  # the session reports it
+            rehearse(Pipeline.from_peer(connection.raw_bytes.config), 32)  # while the scanner prepares
     link = connection.socket.socket
     already_read = [Text(Id.CONFIG_TEXT, connection.raw_bytes.config), Text(Id.HEADER, connection.raw_bytes.header)]
     connection.socket.close = link.close  # the session sends the close message, and a second would be an error
     with threadpool_limits(1, "blas"):
-        with contextlib.suppress(ValueError, OSError):  # the session reports it
-            rehearse(Pipeline.from_peer(connection.raw_bytes.config), 32)  # while the scanner prepares
         Session(link, Service()).run(already_read)

@@ -42,9 +42,9 @@ def warm_up(service: Service) -> None:
 def rehearse(pipeline: Pipeline, size: int) -> None:
     """Check the properties and run two frames of noise, so that kernels are compiled and buffers allocated."""
     gadgets = [Trajectory() if isinstance(gadget, Trajectory) else gadget for gadget in pipeline.gadgets()]
+    for gadget in gadgets:
+        gadget.rehearse()
     if any(gadget.whole_scan for gadget in gadgets):
-        for gadget in gadgets:
-            gadget.rehearse()
         return
     rng = np.random.default_rng(0)
     trajectory = spoke_trajectory(np.arange(20) * GOLDEN_ANGLE_DEG, (np.arange(2 * size) - size) / (2 * size))

@@ -10,7 +10,7 @@ from kostal.mri.gridding import Gridder
 from kostal.mri.projection import Projection
 from kostal.mri.trajectory import density_weights, spoke_trajectory
 
-shapes = st.tuples(st.integers(16, 45), st.integers(16, 45))
+shapes = st.tuples(st.integers(16, 70), st.integers(16, 70))
 
 
 def relative(found, expected):
@@ -104,8 +104,8 @@ def test_spoke_zero_runs_toward_negative_kx_as_in_gadgetron():
 
 def test_bands_and_enlarging_keep_each_pixel_in_place():
     y, x = np.mgrid[:16, :24]
-    wave = np.exp(2j * np.pi * (2 * y / 16 - 3 * x / 24))
-    outer, corner = np.exp(2j * np.pi * 9 * x / 24), (-1.0) ** (x + y)
+    wave = np.sin(2 * np.pi * (2 * y / 16 - 3 * x / 24))
+    outer, corner = np.cos(2 * np.pi * 9 * x / 24), (-1.0) ** (x + y)
     bands = Bands(wave + outer + corner)
     np.testing.assert_allclose(bands.coarse(), wave[::2, ::2], atol=1e-9)
     np.testing.assert_allclose(bands.with_coarse(3 * wave[::2, ::2]), 3 * wave + outer, atol=1e-9)

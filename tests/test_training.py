@@ -224,7 +224,7 @@ def test_foreign_checkpoints_are_named_for_what_differs(tmp_path):
     network = build_network(KostalSettings(image_width=4))
     network.settings = KostalSettings()
     Checkpoint(network).save(path)
-    with pytest.raises(ValueError, match=r"stages\.1\.path\.cell\.candidate\.0\.bias is \(4,\), expected \(24,\)"):
+    with pytest.raises(ValueError, match=r"stages\.1\.path\.cell\.candidate\.0\.bias is \(4,\), expected \(16,\)"):
         Checkpoint.load(path)
 
 

@@ -114,6 +114,13 @@ def _join(device_name: str) -> tuple[int, torch.device]:
     return distributed.get_rank(), device
 
 
+def saved_settings(recipe: Recipe | PriorRecipe, folder: Path, start_from: Path | None) -> Any:
+    """The network's settings in the checkpoint that `train` would begin with, if it is of the recipe's kind."""
+    source = folder / FILE_NAME if (folder / FILE_NAME).exists() else start_from
+    settings = source and Checkpoint.load(source).network.settings
+    return settings if isinstance(settings, type(recipe.network)) else recipe.network
+
+
 def _starting_point(recipe: Recipe | PriorRecipe, path: Path, start_from: Path | None) -> Checkpoint:
     source = path if path.exists() else start_from
     if source is None:

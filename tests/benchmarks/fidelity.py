@@ -137,8 +137,8 @@ def catheter(cine, pipelines, folder):
             )
             print(
                 f"{name} tip, {pipeline}: within a pixel in {np.mean(misses <= 1):.0%} of frames, median "
-                f"{np.median(misses):.2f} px, {np.median(heights[WARM_UP:n_with]):.0%} of its contrast; once it is gone, "
-                f"the highest spot has {heights[n_with : n_with + 3].round(2)}, then at most "
+                f"{np.median(misses):.2f} px, {np.median(heights[WARM_UP:n_with]):.0%} of its contrast; "
+                f"once it is gone, the highest spot has {heights[n_with : n_with + 3].round(2)}, then at most "
                 f"{heights[n_with + 3 :].max():.2f} (with no tip ever: {usual / true:.2f})"
             )
             if pipeline == pipelines[0]:
@@ -168,7 +168,8 @@ def rhythm(cine, pipelines, folder):
             off = np.abs(movie[:, region].mean(1) - true_curve)[event[0] :].max() / np.ptp(true_curve[WARM_UP:])
             print(
                 f"{name}, {pipeline}: MSE {errors[event].mean() / errors[27:52].mean():.2f} of a regular beat's and "
-                f"{errors[event].mean() / window:.2f} of the best sliding window's; filling off by at most {off:.0%} of its range"
+                f"{errors[event].mean() / window:.2f} of the best sliding window's; "
+                f"filling off by at most {off:.0%} of its range"
             )
             holds &= pipeline != pipelines[0] or off <= 0.2
         save_strip(folder / f"{name.split()[0]}.png", [*movies, trial.truth], event[:8], centre)
