@@ -20,7 +20,7 @@ from .runtime import Model
 
 # An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
 RUNAWAY = 4
-RETRY_EVERY = 16  # frames, once previews keep differing from their frames
+PATIENCE = 8  # once this many previews in a row have differed from their frames, only one in as many is tried
 
 
 class _Previewed(NamedTuple):
@@ -65,7 +65,7 @@ class LiveReconstructor:
     def preview(self, kspace: Array, trajectory: Array) -> None:
         """Run the coarse stages on what should be the next frame's early spokes. If they are not, it is redone."""
         outlook = self._prepared()
-        if self._n_missed > 2 and self._n_missed % RETRY_EVERY:
+        if self._n_missed > PATIENCE and self._n_missed % PATIENCE:
             self._n_missed += 1
         elif self._tracker.settled:
             problem = self._tracker.coarse(kspace, trajectory)

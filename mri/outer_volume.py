@@ -63,8 +63,8 @@ class OuterVolume:
         """With the model as it is."""
         if not self._n_frames:
             return kspace
-        (keep, points), cleaned = self._resolved(trajectory), kspace.copy()
-        cleaned[..., keep] -= Projection(points, self._outer).forward(self._image)
+        points, cleaned = scaled(trajectory[:, self._keep], self._pixel), kspace.copy()
+        cleaned[..., self._keep] -= Projection(points, self._outer).forward(self._image)
         return cleaned
 
     def learn(self) -> None:
@@ -81,17 +81,13 @@ class OuterVolume:
         if renewing and not self._calibrate():
             return
         if settling or self._n_frames % 2 == 0:
-            keep, points = self._resolved(trajectory)
+            keep = self._keep = central_samples(scaled(trajectory, self._pixel), 0.5)  # what the wide image resolves
+            points = scaled(trajectory[:, keep], self._pixel)
             whole = Projection(points, self._whole)
             weights = density_weights(points, SPOKE_WIDTH * EXTENT / max(self._wide))
             for _ in range(max(1, FIRST_UPDATES >> min(self._n_frames, 30))):
                 self._image += self._gain * whole.residual_image(self._image, kspace[..., keep], weights)
         self._n_frames += 1
-
-    def _resolved(self, trajectory: Array) -> tuple[slice, Array]:
-        """The samples that the wide image resolves, and their places in cycles per pixel of it."""
-        keep = central_samples(points := scaled(trajectory, self._pixel), 0.5)
-        return keep, points[:, keep]
 
     def _calibrate(self) -> bool:
         """Renew the maps, and where there is tissue to update; False if there is no signal yet."""

@@ -125,5 +125,5 @@ def survey(trajectory: Array) -> tuple[bool, bool, Array]:
         for n in range(n_samples):
             off = abs(spoke[n, 0] - x - step_x * (n - first)) + abs(spoke[n, 1] - y - step_y * (n - first))
             straight &= off < 0.15 * spacing or not first <= n <= last
-            kept[n] &= off < 0.15 * spacing and (abs(n - centre) - 2) * spacing <= 0.5
+            kept[n] &= off < 0.15 * spacing and (abs(n - centre) - 2.01) * spacing <= 0.5
     return straight, crossing, kept
