@@ -57,7 +57,7 @@ def _movie(options: Namespace, output: Path) -> None:
         scan, truth = scan_of(options), list[Array]()
         readouts, movies = list(scan.readouts(truth)), []
         for name, gadgets in ("gridding", Pipeline.load("gridding").set(framing).gadgets()), (label, chosen):
-            images, seconds = _timed(gadgets, Header.parse(scan.xml), readouts)
+            images, seconds = _timed(gadgets, Header.parse(scan.xml), readouts, options.spokes)
             if len(images) != len(truth):
                 raise ValueError(
                     f"{name} gave {len(images)} images for {len(truth)} frames; set the spokes with --spokes"
@@ -76,19 +76,22 @@ def _movie(options: Namespace, output: Path) -> None:
 
 
 def _timed(
-    gadgets: list[Gadget], header: Header, readouts: list[ismrmrd.Acquisition]
+    gadgets: list[Gadget], header: Header, readouts: list[ismrmrd.Acquisition], n_spokes: int
 ) -> tuple[list[ismrmrd.Image], list[float]]:
-    """The images, and the time from each frame's last spoke to its image."""
-    images, seconds, handed_in = [], [], 0.0
+    """The images, and the time from each frame's last spoke to its image, at a scanner's pace."""
+    images, seconds, due = [], [], 0.0
 
     def source() -> Iterator[ismrmrd.Acquisition]:
-        nonlocal handed_in
+        nonlocal due
         for readout in readouts:
-            handed_in = time.perf_counter()
+            due, now = due + TR_MS / 1000, time.perf_counter()
+            if now > due + n_spokes * TR_MS / 1000:  # the scanner waits for a pipeline that is a frame behind
+                due = now
+            time.sleep(max(0, due - now))
             yield readout
 
-    for message in run_chain(gadgets, Scan(header), source()):
+    for message in run_chain(gadgets, Scan(header, n_waiting=0), source()):
         if isinstance(message, ismrmrd.Image):
-            seconds.append(time.perf_counter() - handed_in)
+            seconds.append(time.perf_counter() - due)
             images.append(message)
     return images, seconds

@@ -10,7 +10,6 @@ COPY . /tmp/kostal
 RUN "${CONDA_PREFIX}/bin/python" -m venv /opt/kostal \
     && /opt/kostal/bin/pip install --no-cache-dir /tmp/kostal \
     && /opt/kostal/bin/kostal install --gadgetron-home "${CONDA_PREFIX}" --python /opt/kostal/bin/python \
-    && /opt/kostal/bin/kostal demo --matrix 64 --frames 2 -o /tmp/kostal/compiled.png \
     && chown -R 1000 /opt/kostal \
     && rm -r /tmp/kostal
 COPY --chmod=755 docker/gadgetron-entrypoint.sh /opt/kostal/entrypoint.sh

@@ -3,9 +3,9 @@
 # openrecon also takes --build-arg OPENRECON_LABEL="$(base64 -w0 docker/openrecon.json)".
 FROM python:3.11-slim AS base
 COPY . /tmp/kostal
-# The demo compiles the kernels, so that a container is ready sooner.
+# The warm-up compiles the kernels, so that a container is ready sooner.
 RUN pip install --no-cache-dir /tmp/kostal \
-    && kostal demo --matrix 64 --frames 2 -o /tmp/kostal/compiled.png \
+    && python -c "from kostal.streams import server; server.warm_up(server.Service())" \
     && rm -r /tmp/kostal \
     && useradd --create-home --uid 1000 kostal
 EXPOSE 9002

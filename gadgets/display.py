@@ -48,8 +48,13 @@ def role_of(image: ismrmrd.Image) -> str:
     return roles_of(image.meta)[-1]
 
 
+def gain_of(meta: Mapping[str, Any]) -> float:
+    """What the pixels were multiplied by for display."""
+    return float(np.ravel(meta.get("GADGETRON_ScaleRatio", 1))[0]) or 1
+
+
 def unscaled(image: ismrmrd.Image) -> Array:
     """Its magnitudes (z, y, x) without the scale for display: a map in ms."""
     pixels = np.abs(image.data).astype(np.float32)
     combined = pixels[0] if len(pixels) == 1 else np.linalg.norm(pixels, axis=0)
-    return combined / np.float32(float(np.ravel(image.meta.get("GADGETRON_ScaleRatio", 1))[0]) or 1)
+    return combined / np.float32(gain_of(image.meta))

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
@@ -19,6 +20,7 @@ TURN = 0.035  # two degrees
 FOLDED_FRAMES = 3  # the newest of those waiting; older spokes would blur the heart
 MOST_SPOKES = 2048
 SPIKE = 30  # times the frame's median peak; every spoke crosses k = 0, so their peaks are alike
+Spoke = tuple[ismrmrd.Acquisition, int, float]
 
 
 @dataclass
@@ -29,6 +31,10 @@ class Spokes:
     restart: bool
     n_folded: int = 0
 
+    @classmethod
+    def of(cls, spokes: Sequence[Spoke], restart: bool, n_folded: int = 0) -> "Spokes":
+        return cls([s[0] for s in spokes], [s[1] for s in spokes], [s[2] for s in spokes], restart, n_folded)
+
     def kspace(self) -> Array:
         return np.stack([readout.data[:, kept_samples(readout)] for readout in self.readouts], 1)
 
@@ -38,8 +44,7 @@ class Spokes:
         return [peak <= limit for peak in self.peaks]
 
     def chosen(self, which: list[bool], restart: bool) -> "Spokes":
-        readouts, indices, peaks = (list(compress(part, which)) for part in (self.readouts, self.indices, self.peaks))
-        return Spokes(readouts, indices, peaks, restart)
+        return Spokes.of(list(compress(zip(self.readouts, self.indices, self.peaks, strict=True), which)), restart)
 
 
 _GEOMETRY = slice(ismrmrd.AcquisitionHeader.position.offset, ismrmrd.AcquisitionHeader.idx.offset)
@@ -68,7 +73,7 @@ def _peak(readout: ismrmrd.Acquisition) -> float:
 class Framer:
     def __init__(self, spokes_per_frame: int, spoke_index: str) -> None:
         self.spokes_per_frame, self.spoke_index = spokes_per_frame, spoke_index
-        self._spokes: deque[tuple[ismrmrd.Acquisition, int, float]] = deque(maxlen=MOST_SPOKES)
+        self._spokes: deque[Spoke] = deque(maxlen=MOST_SPOKES)
         self._previous: ismrmrd.Acquisition | None = None
         self._plane = self._last_geometry = np.zeros(15)
         self._index = self._n_counted = self._n_folded = self._n_steady = 0
@@ -98,18 +103,14 @@ class Framer:
     def early(self, count: int) -> Spokes | None:
         """The spokes so far, if they are just the first `count` of an ordinary frame."""
         ordinary = self._n_counted == len(self._spokes) == count and not self._restart
-        return self._so_far() if ordinary else None
+        return Spokes.of(self._spokes, False) if ordinary else None
 
     def rest(self) -> Spokes:
         """The spokes so far, as a frame."""
-        spokes = self._so_far()
+        spokes = Spokes.of(self._spokes, self._restart, self._n_folded)
         self._spokes.clear()
         self._restart, self._n_folded = False, 0
         return spokes
-
-    def _so_far(self) -> Spokes:
-        readouts, indices, peaks = ([spoke[n] for spoke in self._spokes] for n in range(3))
-        return Spokes(readouts, indices, peaks, self._restart, self._n_folded)
 
     def _next_index(self, readout: ismrmrd.Acquisition) -> int:
         counter = readout.idx.kspace_encode_step_1

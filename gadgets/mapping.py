@@ -9,7 +9,7 @@ import numpy as np
 from ..mri.arrays import Array
 from ..mri.fitting import fit
 from ..mri.registration import breathing_motion, warped
-from .display import DERIVED_ROLES, MAP_ROLES, display_meta, roles_of, typed, unscaled
+from .display import DERIVED_ROLES, MAP_ROLES, display_meta, gain_of, roles_of, typed, unscaled
 from .messages import Message, seconds_between
 from .properties import setting
 from .sequence import Protocol, SequenceGadget
@@ -100,7 +100,7 @@ class Mapping(SequenceGadget):
             pixels = warped(pixels[:, 0], motion)[:, None]
             for image, moved in zip(images, pixels, strict=True):
                 meta = {key: value for key, value in image.meta.items() if not key.startswith("KOSTAL_Timing")}
-                gain = float(np.ravel(meta.get("GADGETRON_ScaleRatio", 1))[0]) or 1
+                gain = gain_of(meta)
                 meta |= {"GADGETRON_DataRole": ["Image", "MOCO"], "GADGETRON_SeqDescription": "MOCO"}
                 yield self._image(image.getHead(), _MOCO_SERIES, "MOCO", moved * gain, meta)
         mask = pixels.max(0) > self.mask_level * level

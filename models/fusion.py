@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.np.unsafe import ndarray
 
 from ..mri.arrays import Array
 from ..mri.compiled import kernel, routine
@@ -17,6 +17,7 @@ from .pixel_rules import PixelRule
 # Pixels pass through a table with a row for each plane. Its constant width shows the compiler that rows do not overlap.
 CHUNK, WIDTH = 256, 264
 N_AROUND = 4
+_first: Any = ndarray.to_fixed_tuple  # the first values of an array
 Stage = Callable[..., list[Any]]
 
 
@@ -45,9 +46,8 @@ def fused(rule: PixelRule, convolve: Stage) -> Stage:
 
 @lru_cache
 def _kernels(rule: PixelRule) -> tuple[Any, Any]:
-    features, update = (
-        register_jitable(fastmath=True, error_model="numpy", forceinline=True)(f) for f in (rule.features, rule.update)
-    )
+    inlined: Any = register_jitable(fastmath=True, error_model="numpy", forceinline=True)
+    features, update = inlined(rule.features), inlined(rule.update)
     n_planes, n_fine, n_heads = sum(rule.channels), rule.n_fine, rule.n_fine + rule.n_shared
     first_head, neighbours = n_planes + N_AROUND, rule.neighbours
     first_result = first_head + n_heads
@@ -64,8 +64,8 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
                 _load(table, images, place, neighbours)
                 for x in range(place[3]):
                     planes, around = (
-                        to_fixed_tuple(table[:, x], n_planes),
-                        to_fixed_tuple(table[n_planes:, x], N_AROUND),
+                        _first(table[:, x], n_planes),
+                        _first(table[n_planes:, x], N_AROUND),
                     )
                     values = features(planes, around)
                     for n in range(len(values)):
@@ -90,10 +90,10 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
                 )
                 for x in range(place[3]):
                     planes, around = (
-                        to_fixed_tuple(table[:, x], n_planes),
-                        to_fixed_tuple(table[n_planes:, x], N_AROUND),
+                        _first(table[:, x], n_planes),
+                        _first(table[n_planes:, x], N_AROUND),
                     )
-                    values = update(planes, around, to_fixed_tuple(table[first_head:, x], n_heads))
+                    values = update(planes, around, _first(table[first_head:, x], n_heads))
                     for n in range(len(values)):
                         table[first_result + n, x] = values[n]
                 _store(table, first_result, results, place)

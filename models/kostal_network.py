@@ -73,7 +73,7 @@ class KspaceModule(PixelStage):
         magnitude, phase = self.magnitude_path, self.phase_path
         # The magnitude path sees log10(magnitude) + 1.5, by way of its weights. The mask leads `angles`.
         of_powers, of_mask = magnitude.stem.weight[:, :2], magnitude.stem.weight[:, 2:]
-        bias = magnitude.stem.bias + 1.5 * of_powers.sum((1, 2, 3))
+        bias = 1.5 * of_powers.sum((1, 2, 3)) + magnitude.stem.get_parameter("bias")
         seen = (
             stem([powers.log(), angles[:, :1]], torch.cat([of_powers * (0.5 / math.log(10)), of_mask], 1), bias),
             stem([angles], phase.stem.weight[:, [2, 0, 1]], phase.stem.bias),

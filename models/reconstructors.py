@@ -1,7 +1,7 @@
 """`kostal_live` on plain arrays, a frame at a time. Each object follows one plane; make a new one for the next."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ from ..mri.coil_maps import enlarge
 from ..mri.coverage import UnmeasuredFade
 from ..mri.points import PointTracker, draw_points
 from ..mri.projection import Projection
-from ..mri.sense import SenseProblem, SenseTracker, n_early
+from ..mri.sense import SenseFrame, SenseProblem, SenseTracker, n_early
 from ..mri.threads import meanwhile, n_free
-from .recurrence import LiveOutlook, LiveSketch, blank_live, finish_live, look_ahead, sketch_live
+from .fusion import Stage
+from .recurrence import LiveOutlook, LiveSketch, LiveState, blank_live, finish_live, look_ahead, sketch_live
 from .runtime import Model
 
 # An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
@@ -35,10 +36,10 @@ class LiveReconstructor:
 
     def __init__(self, model: Model, shape: Shape, early_share: float = 1, points: bool = True) -> None:
         self.model, self.shape = model, shape
-        *self._coarse_stages, self._full_stage, self._forecast_stage = model.stages
+        *self._coarse_stages, self._full_stage, _ = model.stages
         self._tracker = SenseTracker(padded(shape, model.multiple), early_share)
-        self._fade = UnmeasuredFade(self._tracker.shape)
-        self._outlook: Callable[[], LiveOutlook] = cache(self._afresh)
+        first = self._afresh()
+        self._outlook: Callable[[], LiveOutlook] = lambda: first
         self._previewed: _Previewed | None = None
         self._n_missed = 0
         self._points = PointTracker() if points else None
@@ -87,7 +88,7 @@ class LiveReconstructor:
         residual = self._finish(sketch)
         if not np.vdot(self._state.image, self._state.image) < RUNAWAY**2 * self._state.image.size:
             residual = self._finish(sketch := self._sketch(self._afresh(), frame.coarse, 1))
-        self._outlook = meanwhile(self._look_ahead)
+        self._outlook = meanwhile(partial(self._forecast, self._state, frame))
         planes = self._state.image[0].copy()
         # The points stay out of the state, so that each frame's spokes must show them anew.
         start, problem = sketch.state.image[0, 0], frame.full
@@ -106,21 +107,25 @@ class LiveReconstructor:
         self._tracker.learn()
         return self._outlook()
 
-    def _look_ahead(self) -> LiveOutlook:
-        state = self._state
-        if (fade := self._fade(self._frame.full.trajectory)) is not None:
-            state = state._replace(image=to_planes(fft.ifft2(fft.fft2(from_planes(state.image)) * fade)))
-        return look_ahead(state, self._forecast_stage, self._memory(state.image[0, 0], self._frame.scale)[None], fft)
-
     def _sketch(self, outlook: LiveOutlook, problem: SenseProblem, rescale: float) -> LiveSketch:
         factor = None if rescale == 1 else np.float32(rescale)
         return sketch_live(outlook, self._coarse_stages, _residual(problem), factor)
 
     def _afresh(self) -> LiveOutlook:
         shape, zeros = self._tracker.shape, partial(np.zeros, dtype=np.float32)
-        self._memory = BeatMemory(shape)
+        self._forecast = _Forecaster(self.model.stages[-1], shape)
         blank = blank_live(zeros, 1, shape, self.model.hidden_layout)
-        return look_ahead(blank, self._forecast_stage, zeros((1, 3, *shape)), fft)
+        return look_ahead(blank, self.model.stages[-1], zeros((1, 3, *shape)), fft)
+
+
+class _Forecaster:
+    def __init__(self, stage: Stage, shape: Shape) -> None:
+        self._stage, self._memory, self._fade = stage, BeatMemory(shape), UnmeasuredFade(shape)
+
+    def __call__(self, state: LiveState, frame: SenseFrame) -> LiveOutlook:
+        if (fade := self._fade(frame.full.trajectory)) is not None:
+            state = state._replace(image=to_planes(fft.ifft2(fft.fft2(from_planes(state.image)) * fade)))
+        return look_ahead(state, self._stage, self._memory(state.image[0, 0], frame.scale)[None], fft)
 
 
 def _residual(problem: SenseProblem) -> Callable[[Array], Array]:

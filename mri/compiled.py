@@ -11,7 +11,8 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 kernel: Any = njit(cache=True, nogil=True, fastmath=True, **_OPTIONS)
 careful_kernel: Any = njit(cache=True, nogil=True, **_OPTIONS)  # for values that may not be finite
 # Only kernels can call these, which halves the time that they take to compile.
-routine: Any = njit(fastmath=True, no_cpython_wrapper=True, **_OPTIONS)
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True}
+routine: Any = njit(fastmath=True, **_INNER, **_OPTIONS)
 
 
 class _FirstUse(event.Listener):

@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+_intrinsic: Any = intrinsic  # Numba's own annotations count the typing context as an argument
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -34,7 +35,7 @@ def _is_flat(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
-@intrinsic
+@_intrinsic
 def load(_typing: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -42,7 +43,7 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
     return (_lanes(array, types.intp), build) if _is_flat(array) else None
 
 
-@intrinsic
+@_intrinsic
 def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
@@ -50,7 +51,7 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.none(array, types.intp, _lanes), build) if _is_flat(array) else None
 
 
-@intrinsic
+@_intrinsic
 def repeated(_typing: Any, value: Any) -> Any:
     def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
@@ -60,7 +61,7 @@ def repeated(_typing: Any, value: Any) -> Any:
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
+    @_intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:
         return _lanes(_lanes, _lanes), lambda _c, builder, _s, both: getattr(builder, instruction)(
             *both, flags=["contract"]

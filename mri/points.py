@@ -5,6 +5,8 @@ network that minimises the mean error leaves it out. Along a path the evidence a
 carries the log-likelihood ratio of the best path to it (track before detect), and is drawn once that is decisive.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .arrays import Array
@@ -50,7 +52,7 @@ def draw_points(image: Array, points: Array, residual: Array, start: Array, traj
 
 
 @routine
-def _sharp(image: Array, y: int, x: int) -> float:
+def _sharp(image: Array, y: Any, x: Any) -> float:
     one = np.uint64(1)
     y, x = np.uint64(y), np.uint64(x)
     sides = image[y - one, x] + image[y + one, x] + image[y, x - one] + image[y, x + one]
@@ -105,7 +107,7 @@ def _summit(sharp: Array, y: int, x: int) -> tuple[float, float, float]:
 @routine
 def _doubt(sharp: Array, image: Array, y: int, x: int, deviation: float) -> float:
     """The deviation at one pixel: more than its tile's where its own surroundings are restless, or at an edge."""
-    power = slope = np.float32(0)
+    power = slope = 0.0
     for i in range(np.uint64(y - 3), np.uint64(y + 4)):
         for j in range(np.uint64(x - 3), np.uint64(x + 4)):
             power += sharp[i, j] * sharp[i, j]

@@ -273,8 +273,8 @@ def _gather(profile: Array, used: Array, cells: Array, weights: Array, grid: Arr
         phase, pixel = index % np.uint64(PHASES), index // np.uint64(PHASES)
         profile[phase, 0, pixel], profile[phase, 1, pixel] = cos * real + sin * imag, cos * imag - sin * real
     for part in range(2):
-        for pixel in range(np.uint64(profile.shape[2] - 1)):
-            profile[PHASES, part, pixel] = profile[0, part, pixel + np.uint64(1)]
+        for x in range(np.uint64(profile.shape[2] - 1)):
+            profile[PHASES, part, x] = profile[0, part, x + np.uint64(1)]
 
 
 @kernel

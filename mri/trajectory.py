@@ -41,7 +41,7 @@ def _signed_radii(trajectory: Array) -> Array:
     for spoke in range(len(radii)):
         x, y = trajectory[spoke, -1, 0] - trajectory[spoke, 0, 0], trajectory[spoke, -1, 1] - trajectory[spoke, 0, 1]
         x, y = x / np.hypot(x, y), y / np.hypot(x, y)
-        for n in range(radii.shape[1]):
+        for n in range(trajectory.shape[1]):
             radii[spoke, n] = trajectory[spoke, n, 0] * x + trajectory[spoke, n, 1] * y
     return radii
 

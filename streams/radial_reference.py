@@ -7,6 +7,7 @@ import numpy as np
 
 from ..evaluation.movie_case import Movie
 from ..evaluation.movies import frame_errors, heart
+from ..gadgets.display import gain_of
 from ..gadgets.messages import head_of, is_imaging, seconds_between, series_of
 from ..gadgets.pipeline import Pipeline
 from ..mri.arrays import Array, root_sum_of_squares
@@ -83,7 +84,7 @@ def coil_scores(source: RadialSource, steady: Array) -> dict[str, dict[str, floa
         images = source.run(Pipeline([s for s in pipeline.stages if s.classname not in left_out]), spokes).images
         if len(images) != len(steady):
             continue
-        coils = np.array([np.abs(heart(i.data[:, 0])) / float(i.meta["GADGETRON_ScaleRatio"]) for i in images])[steady]
+        coils = np.array([np.abs(heart(i.data[:, 0])) / gain_of(i.meta) for i in images])[steady]
         coils *= np.vdot(coils, truth) / (np.vdot(coils, coils) or 1)
         errors = frame_errors(*(each.reshape(-1, *each.shape[2:]) for each in (coils, truth)))
         scores[label] = {f"{name}_coils": float(values.mean()) for name, values in errors.items()}
