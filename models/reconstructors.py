@@ -16,11 +16,9 @@ from ..mri.projection import Projection
 from ..mri.sense import SenseFrame, SenseProblem, SenseTracker, n_early
 from ..mri.threads import meanwhile, n_free
 from .fusion import Stage
-from .recurrence import LiveOutlook, LiveSketch, LiveState, blank_live, finish_live, look_ahead, sketch_live
+from .recurrence import RUNAWAY, LiveOutlook, LiveSketch, LiveState, blank_live, finish_live, look_ahead, sketch_live
 from .runtime import Model
 
-# An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
-RUNAWAY = 4
 PATIENCE = 8  # once this many previews in a row have differed from their frames, only one in as many is tried
 
 

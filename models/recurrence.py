@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from ..mri.bands import Bands
 
 MEAN_RATE = 0.1
+# An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
+RUNAWAY = 4
 
 
 def _blank(zeros: Callable[..., Any], batch: int, shape: Sequence[int], channels: int, patch: int) -> Any:

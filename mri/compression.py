@@ -97,7 +97,7 @@ class RunningCompression:
         if self.method == "svd":
             # Bright fat near a coil, and arms outside the field of view, must not use up the virtual coils.
             magnitude = root_sum_of_squares(images)
-            weights = np.exp(-((np.hypot(places[:, None], places) / 0.45) ** 4)) / np.sqrt(
+            weights = np.exp(-((np.hypot(places[:, None], places) / 0.38) ** 4)) / np.sqrt(
                 magnitude + 0.05 * magnitude.max() + 1e-30
             )
             return svd_basis(channel_products(images * weights), self.n_coils)

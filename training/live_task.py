@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..models.live_network import LiveNetwork
-from ..models.recurrence import LiveState, blank_live, finish_live, look_ahead, sketch_live
+from ..models.recurrence import RUNAWAY, LiveState, blank_live, finish_live, look_ahead, sketch_live
 from ..mri.arrays import Array, to_planes
 from ..mri.beat_memory import BeatMemory
 from ..mri.sense import EARLY_SHARE, SenseFrame, SenseTracker
@@ -57,11 +57,12 @@ def run_live(
     rescale = stacked([np.full((1, 1, 1), frame.rescale, np.float32) for frame in frames], device)
     residual = projected_residual if device.type == "cpu" else partial(exact_residual, device=device)
     *coarse, full, forecast = network.stages
-    going_on = rescale > 0  # otherwise a new plane begins, as if from a blank state
+    # A new plane begins from a blank state, and so does one that has run away.
+    going_on = (rescale > 0) & (state.image.detach().square().mean((1, 2, 3), keepdim=True) < RUNAWAY**2)
     outlook = look_ahead(LiveState(*(part * going_on for part in state)), forecast, recalled * going_on, torch.fft)
     sketch = sketch_live(outlook, coarse, residual([frame.coarse for frame in frames]), rescale)
     state = finish_live(sketch, full, residual([frame.full for frame in frames])(sketch.state.image))
-    memories = [memory if frame.rescale else BeatMemory(shape) for memory, frame in zip(memories, frames, strict=True)]
+    memories = [memory if kept else BeatMemory(shape) for memory, kept in zip(memories, going_on, strict=True)]
     shown = zip(memories, state.image[:, 0].detach().cpu().numpy(), frames, strict=True)
     run = LiveRun(state, memories, stacked([memory(image, frame.scale) for memory, image, frame in shown], device))
     image, true_image = (planes.square().sum(1, keepdim=True).add(1e-8).sqrt() for planes in (state.image, truth))
