@@ -39,8 +39,9 @@ class Gridder:
     def _plan(self, kind: int, n_coils: int, trajectory: Array) -> finufft.Plan:
         if (kind, n_coils) not in self._plans:
             self._plans[kind, n_coils] = finufft.Plan(
-                kind, self.shape, n_coils, eps=1e-3, isign=3 - 2 * kind, dtype="complex64", upsampfac=1.25, nthreads=1
-            )
+                kind, self.shape, n_coils, eps=1e-3, isign=3 - 2 * kind, dtype="complex64", upsampfac=1.25, nthreads=1,
+                maxbatchsize=1,  # so that a coil's grid stays in the cache
+            )  # fmt: skip
         self._plans[kind, n_coils].setpts(*_radians(trajectory))
         return self._plans[kind, n_coils]
 

@@ -23,8 +23,10 @@
         <gadget><classname>PlaneChange</classname></gadget>
         <gadget>
           <classname>CoilCompression</classname>
-          <property name="method" value="svd"/>
+          <property name="method" value="rovir"/>
           <property name="n_coils" value="4"/>
+          <property name="region_radius" value="0.3"/>
+          <property name="regularisation" value="3"/>
         </gadget>
         <gadget><classname>OuterVolumeRemoval</classname></gadget>
         <gadget>

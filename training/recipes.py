@@ -81,7 +81,7 @@ class Recipe(Descent):
 
 
 RECIPES: dict[str, Recipe | PriorRecipe] = {
-    "kostal_live": Recipe(LiveSettings(), steps=9000),
+    "kostal_live": Recipe(LiveSettings(), steps=9000, scan_frames=88),
     "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), rovir_share=0.5),
     # 200 epochs of 237 clips of 20 frames. The text gives no loss weights; these make the five terms about equal.
     "paper": Recipe(
