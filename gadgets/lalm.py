@@ -30,7 +30,11 @@ class Lalm(FrameGadget):
     def follow_plane(self) -> Callable[[Frame], CoilImages | None]:
         tracker, window, numbers = SenseTracker(self.scan.header.shape), None, itertools.count(1)
         solver = lalm.Lalm(
-            self.lambda_, self.huber_value, self.number_of_iterations, self.coils_per_subset, self.damping
+            self.lambda_,
+            self.huber_value,
+            1 if self.scan.trial else self.number_of_iterations,
+            self.coils_per_subset,
+            self.damping,
         )
 
         def convert(frame: Frame) -> CoilImages | None:

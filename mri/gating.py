@@ -1,7 +1,8 @@
 """Heartbeats and breathing, from an ECG or from the centre of k-space (Feng et al., MRM 2016)."""
 
 import numpy as np
-from scipy import fft, signal
+import scipy  # which imports `signal`, a second's work, only at its first use
+from scipy import fft
 
 from .arrays import Array
 from .trajectory import directions, distances
@@ -19,8 +20,8 @@ def centre_signals(kspace: Array, trajectory: Array) -> Array:
 
 
 def _band(signals: Array, step_s: float, low_hz: float, high_hz: float) -> Array:
-    sections = signal.butter(3, (low_hz, min(high_hz, 0.45 / step_s)), "bandpass", fs=1 / step_s, output="sos")
-    return signal.sosfiltfilt(sections, signals, 0, "even", len(signals) - 1)
+    sections = scipy.signal.butter(3, (low_hz, min(high_hz, 0.45 / step_s)), "bandpass", fs=1 / step_s, output="sos")
+    return scipy.signal.sosfiltfilt(sections, signals, 0, "even", len(signals) - 1)
 
 
 def _strongest(signals: Array) -> Array:
@@ -30,7 +31,7 @@ def _strongest(signals: Array) -> Array:
 def _spectrum(signals: Array, step_s: float, limits_hz: tuple[float, float]) -> tuple[Array, Array]:
     length = fft.next_fast_len(8 * len(signals))
     frequencies = fft.rfftfreq(length, step_s)
-    power = np.square(np.abs(fft.rfft(signals * signal.windows.tukey(len(signals))[:, None], length, 0))).sum(1)
+    power = np.square(np.abs(fft.rfft(signals * scipy.signal.windows.tukey(len(signals))[:, None], length, 0))).sum(1)
     inside = (frequencies >= limits_hz[0]) & (frequencies <= limits_hz[1])
     return frequencies[inside], power[inside]
 
@@ -52,7 +53,7 @@ def beats_in_signals(signals: Array, step_s: float) -> Array:
     rate = frequencies[power.argmax()]
     if (power[np.abs(frequencies / rate - 0.5) < 0.03] > 0.25 * power.max()).any():
         rate /= 2  # the strongest line was the second harmonic
-    phase = np.unwrap(np.angle(signal.hilbert(_strongest(_band(signals, step_s, 0.65 * rate, 1.45 * rate)))))
+    phase = np.unwrap(np.angle(scipy.signal.hilbert(_strongest(_band(signals, step_s, 0.65 * rate, 1.45 * rate)))))
     beats = np.maximum.accumulate(phase) / (2 * np.pi)
     return np.interp(np.arange(np.ceil(beats[0]), beats[-1]), beats, np.arange(len(beats)) * step_s)
 
@@ -62,7 +63,9 @@ def beats_in_ecg(leads: Array, times_s: Array) -> Array:
     step_s = float(np.median(np.diff(times_s)))
     swings = np.abs(_band(leads.T - np.median(leads, 1), step_s, 5, 40))
     sharpest = swings[:, (np.percentile(swings, 99, 0) / (np.median(swings, 0) + 1)).argmax()]
-    peaks = signal.find_peaks(sharpest, 0.4 * np.percentile(sharpest, 99.7) + 1e-6, distance=max(1, 0.27 / step_s))[0]
+    peaks = scipy.signal.find_peaks(
+        sharpest, 0.4 * np.percentile(sharpest, 99.7) + 1e-6, distance=max(1, 0.27 / step_s)
+    )[0]
     return times_s[peaks]
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
 
+import h5py
 import ismrmrd
 import numpy as np
+from ismrmrd import hdf5
 from PIL import Image, ImageDraw
 
 from ..gadgets.header import Header
@@ -30,10 +32,33 @@ def writer_for(path: Path, n_readouts: int) -> Writer:
 
 def write_mrd(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
     """The layout of `gadgetron_ismrmrd_client -G dataset`."""
-    with ismrmrd.Dataset(str(path), "dataset") as dataset:
+    series: dict[int, dict[str, h5py.Dataset]] = {}  # `ismrmrd.Dataset` would look them up anew for each image
+    with h5py.File(path, "w") as file:
         for image in images:
-            image._head.attribute_string_len = len(image.attribute_string.encode())
-            dataset.append_image(f"image_{image.image_series_index}", image)
+            attributes, number = image.attribute_string, image.image_series_index
+            image._head.attribute_string_len = len(attributes.encode())
+            rows = {
+                "header": np.frombuffer(image._head, hdf5.image_header_dtype),
+                "attributes": np.array([attributes], h5py.string_dtype()),
+                "data": np.ascontiguousarray(image.data).view(hdf5.get_hdf5type(image.data_type))[None],
+            }
+            if number not in series:
+                group = file.create_group(f"dataset/image_{number}")
+                series[number] = {
+                    name: group.create_dataset(
+                        name,
+                        (0, *row.shape[1:]),
+                        row.dtype,
+                        maxshape=(None, *row.shape[1:]),
+                        chunks=row.shape if name == "data" else (64,),
+                    )
+                    for name, row in rows.items()
+                }
+            if series[number]["data"].shape[1:] != image.data.shape:
+                raise ValueError(f"series {number} has images of different sizes, which an MRD file cannot hold")
+            for name, table in series[number].items():
+                table.resize(len(table) + 1, 0)
+                table[-1:] = rows[name]
 
 
 def write_dicom(images: Iterable[ismrmrd.Image], path: Path, header: Header) -> None:
