@@ -16,6 +16,7 @@ from ..gadgets.messages import seconds_between, series_of
 from ..mri.arrays import Array
 
 MOST_GIF_READOUTS = 100_000
+BLOCK_BYTES = 4 << 20
 Writer = Callable[[Iterable[ismrmrd.Image], Path, Header], None]
 
 
@@ -32,33 +33,39 @@ def writer_for(path: Path, n_readouts: int) -> Writer:
 
 def write_mrd(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
     """The layout of `gadgetron_ismrmrd_client -G dataset`."""
-    series: dict[int, dict[str, h5py.Dataset]] = {}  # `ismrmrd.Dataset` would look them up anew for each image
+    waiting: dict[int, list[ismrmrd.Image]] = defaultdict(list)  # by series; HDF5 takes as long for one as for many
     with h5py.File(path, "w") as file:
         for image in images:
-            attributes, number = image.attribute_string, image.image_series_index
-            image._head.attribute_string_len = len(attributes.encode())
-            rows = {
-                "header": np.frombuffer(image._head, hdf5.image_header_dtype),
-                "attributes": np.array([attributes], h5py.string_dtype()),
-                "data": np.ascontiguousarray(image.data).view(hdf5.get_hdf5type(image.data_type))[None],
-            }
-            if number not in series:
-                group = file.create_group(f"dataset/image_{number}")
-                series[number] = {
-                    name: group.create_dataset(
-                        name,
-                        (0, *row.shape[1:]),
-                        row.dtype,
-                        maxshape=(None, *row.shape[1:]),
-                        chunks=row.shape if name == "data" else (64,),
-                    )
-                    for name, row in rows.items()
-                }
-            if series[number]["data"].shape[1:] != image.data.shape:
-                raise ValueError(f"series {number} has images of different sizes, which an MRD file cannot hold")
-            for name, table in series[number].items():
-                table.resize(len(table) + 1, 0)
-                table[-1:] = rows[name]
+            (own := waiting[image.image_series_index]).append(image)
+            if len(own) * image.data.nbytes >= BLOCK_BYTES // len(waiting):
+                _append(file, own)
+        for own in filter(None, waiting.values()):
+            _append(file, own)
+
+
+def _append(file: h5py.File, images: list[ismrmrd.Image]) -> None:
+    """Move images of one series from the list to the file."""
+    first, attributes = images[0], [image.attribute_string for image in images]
+    group = file.require_group(f"dataset/image_{first.image_series_index}")
+    shape = group["data"].shape[1:] if "data" in group else first.data.shape
+    for image, text in zip(images, attributes, strict=True):
+        image._head.attribute_string_len = len(text.encode())
+        if image.data.shape != shape:
+            raise ValueError(f"series {first.image_series_index} has images of several sizes; write .dcm instead")
+    for name, rows in {
+        "header": np.frombuffer(b"".join(bytes(image._head) for image in images), hdf5.image_header_dtype),
+        "attributes": np.array(attributes, h5py.string_dtype()),
+        "data": np.array([image.data for image in images], first.data.dtype).view(hdf5.get_hdf5type(first.data_type)),
+    }.items():
+        if name not in group:
+            each = rows.shape[1:]
+            group.create_dataset(
+                name, (0, *each), rows.dtype, maxshape=(None, *each), chunks=(1 if each else 64, *each)
+            )
+        table = group[name]
+        table.resize(len(table) + len(rows), 0)
+        table[-len(rows) :] = rows
+    images.clear()
 
 
 def write_dicom(images: Iterable[ismrmrd.Image], path: Path, header: Header) -> None:

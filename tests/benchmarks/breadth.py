@@ -1,11 +1,13 @@
 """Every pipeline and command, through every way in, on small, usual and tenfold inputs, beside the peers.
 
-Seconds are wall time. Memory is the peak of the process that does the work, which needs Linux. The Gadgetron and BART
-rows need those programs on PATH. Exit status 1 if a target is missed, or if two ways give different pixels.
+Seconds are wall time. Memory is the peak of the process that does the work, which needs Linux; for Python, its
+rise. The Gadgetron and BART rows need those programs on PATH. Exit status 1 if a target is missed, or if two ways
+give different pixels.
 """
 
 import argparse
 import contextlib
+import ctypes
 import io
 import re
 import shutil
@@ -111,13 +113,14 @@ class Bench:
         return holds
 
     def resident(self, what, name, source, expected):
-        """Python's memory includes the scan."""
         with RawFile(source) as raw:
             xml, readouts = raw.xml, list(raw.messages())
-        python = within("self", lambda: peers.images(readouts, name, xml))
+        ctypes.CDLL(None).malloc_trim(0)
+        before = within("self", list)[2]
+        *python, after = within("self", lambda: peers.images(readouts, name, xml))
         content = peers.greeting(name, xml) + peers.packed(readouts) + peers.CLOSE
         served = within(self.server.process.pid, lambda: peers.exchange(self.server.port, content).images)
-        for way, (images, seconds, mb) in ("socket", served), ("Python", python):
+        for way, (images, seconds, mb) in ("socket", served), ("Python", (*python, max(1, after - before))):
             show(what, way, seconds, mb, "" if digest(images) == expected else "OTHER PIXELS")
         return digest(served[0]) == digest(python[0]) == expected
 
