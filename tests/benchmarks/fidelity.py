@@ -147,6 +147,19 @@ def catheter(cine, pipelines, folder):
     return holds
 
 
+def spots(cine, _pipelines, _folder):
+    """With no tip, the frames in which `kostal_live` draws a point anywhere in the field of view."""
+    trial = Trial(cine, 60)
+    drawn, plain = (
+        reconstruct(trial.kspace, trial.trajectory, 256, properties={"KostalLive.points": points})
+        for points in (True, False)
+    )
+    height = np.abs(drawn / drawn.mean((1, 2), keepdims=True) - plain / plain.mean((1, 2), keepdims=True)).max((1, 2))
+    frames = np.flatnonzero(height > 1e-3)
+    print(f"no tip: points in {len(frames)} of 60 frames {frames}")
+    return not len(frames)
+
+
 def rhythm(cine, pipelines, folder):
     """After two regular beats: a premature one and its pause; or the heart stops, where memory would have it go on."""
     holds = True
@@ -212,7 +225,7 @@ def sweep(cine, pipelines, _folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (catheter, rhythm, bolus, sweep)}
+    parts = {part.__name__: part for part in (catheter, spots, rhythm, bolus, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cine")
     parser.add_argument("-o", "--output", type=Path, required=True)
