@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .cells import Cell, CellKind
-from .pixel_layers import PixelStage, head, stem
+from .pixel_layers import PixelStage, head, set_to_zero, stem
 from .pixel_rules import IMAGE, KSPACE
 
 Output = Literal["combined", "kspace", "image"]
@@ -43,8 +43,7 @@ class RecurrentPath(nn.Module):
         self.stem = nn.Conv2d(3, width, patch, patch)
         self.cell = Cell(cell, width, layers, gate_kernel)
         self.heads = nn.ModuleList(nn.Conv2d(2 * width, patch**2, 1) for _ in range(n_out))
-        for parameter in self.heads.parameters():
-            nn.init.zeros_(parameter)
+        set_to_zero(self.heads)
 
     def forward(self, seen: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """`seen` is the stem's output."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .pixel_layers import PixelStage, head, stem
+from .pixel_layers import PixelStage, head, set_to_zero, stem
 from .pixel_rules import FORECAST, LIVE
 
 PATCH = 4  # the networks see 4 x 4 pixels as one cell
@@ -29,12 +29,6 @@ class LiveSettings:
 
 def _doubled(values: Tensor) -> Tensor:
     return functional.interpolate(values, scale_factor=2.0)
-
-
-def _zeroed(*layers: nn.Module) -> None:
-    for layer in layers:
-        for parameter in layer.parameters():
-            nn.init.zeros_(parameter)
 
 
 class LiveStage(PixelStage):
@@ -61,7 +55,7 @@ class LiveStage(PixelStage):
         self.step_head = nn.Conv2d(width, 2 * PATCH**2, 1)
         self.filter_head, self.extra_head = nn.Conv2d(width, 4, 1), nn.Conv2d(width, 2, 1)
         # Training starts from the plain residual update.
-        _zeroed(self.forecast_stem, self.gate_head, self.step_head, self.filter_head, self.extra_head)
+        set_to_zero(self.forecast_stem, self.gate_head, self.step_head, self.filter_head, self.extra_head)
 
     def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         *groups, hidden, other = inputs
@@ -96,7 +90,7 @@ class ForecastStage(PixelStage):
         self.bottom, self.middle = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
         self.decode = nn.Conv2d(width, width, 1)
         self.share_head, self.note_head = nn.Conv2d(width, 4, 1), nn.Conv2d(width, hidden, 1)
-        _zeroed(self.share_head, self.note_head)
+        set_to_zero(self.share_head, self.note_head)
 
     def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         *groups, hidden = inputs

@@ -27,6 +27,12 @@ def head(features: Tensor, *layers: tuple[Any, float, float]) -> Tensor:
     return functional.conv2d(features, weight, bias)
 
 
+def set_to_zero(*layers: nn.Module) -> None:
+    for layer in layers:
+        for parameter in layer.parameters():
+            nn.init.zeros_(parameter)
+
+
 class PixelStage(nn.Module):
     """(images..., hidden states...) -> (image, hidden state)."""
 

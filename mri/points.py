@@ -38,9 +38,11 @@ class PointTracker:
         """(y, x, sign) of each decisive peak in the `residual` of `image`. Both are real."""
         if residual.shape != image.shape or residual.shape[0] % TILE or residual.shape[1] % TILE:
             raise ValueError(f"the image and its residual need the same sides, which {TILE} divides")
-        paths, seen = _continued(self._paths, _peaks(residual, image))
+        peaks = _peaks(residual, image)
+        paths = _continued(self._paths, peaks)
         self._paths = paths[np.argsort(-paths[:, EVIDENCE])[:MOST_PATHS]]
-        return np.ascontiguousarray(paths[seen & (paths[:, EVIDENCE] >= DECISIVE)][:, [Y, X, SIGN]])
+        seen = paths[: len(peaks)]
+        return np.ascontiguousarray(seen[seen[:, EVIDENCE] >= DECISIVE][:, [Y, X, SIGN]])
 
 
 def draw_points(image: Array, points: Array, residual: Array, start: Array, trajectory: Array, weights: Array) -> None:
@@ -119,9 +121,9 @@ def _doubt(sharp: Array, image: Array, y: int, x: int, deviation: float) -> floa
 
 
 @kernel
-def _continued(paths: Array, peaks: Array) -> tuple[Array, Array]:
-    """Each peak on its likeliest path, then the old paths as they coast on; and which of these are peaks."""
-    result, seen, count = np.zeros((len(peaks) + len(paths), 7)), np.zeros(len(peaks) + len(paths), np.bool_), 0
+def _continued(paths: Array, peaks: Array) -> Array:
+    """Each peak on its likeliest path, then the old paths as they coast on."""
+    result, count = np.zeros((len(peaks) + len(paths), 7)), 0
     best = np.zeros(len(paths))  # the most evidence that each old path has led to
     parents = np.full(len(result), -1)
     for peak in peaks:
@@ -146,7 +148,7 @@ def _continued(paths: Array, peaks: Array) -> tuple[Array, Array]:
                 step = paths[parent, STEP_Y + axis]
                 result[count, STEP_Y + axis] = step + share * (peak[axis] - paths[parent, axis] - step)
             result[count, AGE], best[parent] = 1, max(best[parent], evidence)
-        seen[count], parents[count] = True, parent
+        parents[count] = parent
         count += 1
     for n in range(count):
         forks = parents[n] >= 0 and result[n, EVIDENCE] < best[parents[n]]
@@ -157,7 +159,7 @@ def _continued(paths: Array, peaks: Array) -> tuple[Array, Array]:
                 result[count, field] = paths[n, field] + (paths[n, STEP_Y + field] if field < 2 else 0)
             result[count, EVIDENCE] -= MISS_COST
             count += 1
-    return result[:count], seen[:count]
+    return result[:count]
 
 
 @kernel

@@ -184,6 +184,13 @@ def _project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid: Arra
             )
 
 
+@njit(inline="always")
+def _plus_unturned(real: Any, imag: Any, profiles: Array, at: int, length: int, cos: Any, sin: Any) -> tuple[Any, Any]:
+    """The sum, plus the profile's lanes at `at` times the conjugate of a row's weight."""
+    u, v = load(profiles, at), load(profiles, at + length)
+    return real + cos * u + sin * v, imag + cos * v - sin * u
+
+
 @routine
 def _back_project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid: Array) -> None:
     """The adjoint of `_project`, added to `view`."""
@@ -207,22 +214,10 @@ def _back_project(view: Array, maps: RowMaps, first_coil: int, plan: Plan, grid:
             for x in range(maps.spans[row // BLOCK, 0], maps.spans[row // BLOCK, 1], LANES):
                 real = imag = next_real = next_imag = repeated(np.float32(0))
                 for n in range(np.uint64(len(starts))):
-                    at = starts[n] + x
-                    u, v, cos, sin = (
-                        load(profiles, at),
-                        load(profiles, at + length),
-                        weights[n, own, 0],
-                        weights[n, own, 1],
-                    )
-                    real, imag = real + cos * u + sin * v, imag + cos * v - sin * u
-                    at += 2 * length
-                    u, v, cos, sin = (
-                        load(profiles, at),
-                        load(profiles, at + length),
-                        weights[n, own, 2],
-                        weights[n, own, 3],
-                    )
-                    next_real, next_imag = next_real + cos * u + sin * v, next_imag + cos * v - sin * u
+                    at, cos, sin = starts[n] + x, weights[n, own, 0], weights[n, own, 1]
+                    real, imag = _plus_unturned(real, imag, profiles, at, length, cos, sin)
+                    at, cos, sin = at + 2 * length, weights[n, own, 2], weights[n, own, 3]
+                    next_real, next_imag = _plus_unturned(next_real, next_imag, profiles, at, length, cos, sin)
                 real, imag = real + next_real, imag + next_imag
                 cos, sin = _map_at(maps, first_coil + coil, row, x)
                 at = row * width + x

@@ -114,15 +114,20 @@ def _join(device_name: str) -> tuple[int, torch.device]:
     return distributed.get_rank(), device
 
 
+def _source(path: Path, start_from: Path | None) -> Path | None:
+    """A run goes on from its own checkpoint, if it has one."""
+    return path if path.exists() else start_from
+
+
 def saved_settings(recipe: Recipe | PriorRecipe, folder: Path, start_from: Path | None) -> Any:
     """The network's settings in the checkpoint that `train` would begin with, if it is of the recipe's kind."""
-    source = folder / FILE_NAME if (folder / FILE_NAME).exists() else start_from
+    source = _source(folder / FILE_NAME, start_from)
     settings = source and Checkpoint.load(source).network.settings
     return settings if isinstance(settings, type(recipe.network)) else recipe.network
 
 
 def _starting_point(recipe: Recipe | PriorRecipe, path: Path, start_from: Path | None) -> Checkpoint:
-    source = path if path.exists() else start_from
+    source = _source(path, start_from)
     if source is None:
         return Checkpoint(build_network(recipe.network))
     checkpoint = Checkpoint.load(source)
