@@ -9,11 +9,12 @@ import ismrmrd
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..mrd.readouts import TICK_S
 from ..mri.arrays import Array, Shape
 from .chain import run_gadgets
 from .gadget import Gadget, Scan
 from .header import Header, radial_header_xml
-from .messages import TICK_S, Message, Notice
+from .messages import Message, Notice
 from .pipeline import DEFAULT, Pipeline
 
 TR_MS = 3.35

@@ -7,9 +7,9 @@ import ismrmrd
 import numpy as np
 from scipy import fft
 
+from ..mrd.readouts import head_of, kept_samples
 from ..mri.arrays import Array, positions, to_centred
 from .header import Header
-from .messages import head_of, kept_samples
 
 MOST_SIDE = 2048
 MOST_SAMPLES = 1 << 28  # of one plane, over its contrasts and channels: 2 GB

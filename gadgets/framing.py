@@ -11,8 +11,9 @@ from itertools import compress
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import kept_samples, seconds_between
 from ..mri.arrays import Array
-from .messages import ENDS_FRAME, FRAMED, RESTARTS, kept_samples, seconds_between
+from .messages import ENDS_FRAME, FRAMED, RESTARTS
 
 PAUSE_S = 2.0
 MOVE_MM = 2.0  # smaller moves, as in slice tracking, are followed like breathing

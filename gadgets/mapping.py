@@ -6,11 +6,12 @@ from typing import Any, Literal
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
 from ..mri.fitting import fit
 from ..mri.registration import breathing_motion, warped
 from .display import DERIVED_ROLES, MAP_ROLES, display_meta, gain_of, roles_of, typed, unscaled
-from .messages import Message, seconds_between
+from .messages import Message
 from .properties import setting
 from .sequence import Protocol, SequenceGadget
 

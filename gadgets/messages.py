@@ -7,59 +7,13 @@ from typing import Any
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import is_imaging
 from ..mri.arrays import Array
 
 Message = Any  # one of the classes below, or ismrmrd's Acquisition, Waveform or Image
-TICK_S = 0.0025
-_TICKS_A_DAY = 34_560_000
 
 # A frame travels between nodes as its readouts, with these flags.
 FRAMED, ENDS_FRAME, RESTARTS = ismrmrd.ACQ_USER6, ismrmrd.ACQ_USER7, ismrmrd.ACQ_USER8
-_CALIBRATION_ONLY = 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION - 1)
-_CALIBRATION = _CALIBRATION_ONLY | 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING - 1)
-_NOT_IMAGING = sum(
-    1 << (flag - 1)
-    for flag in (
-        ismrmrd.ACQ_IS_NOISE_MEASUREMENT,
-        ismrmrd.ACQ_IS_NAVIGATION_DATA,
-        ismrmrd.ACQ_IS_PHASECORR_DATA,
-        ismrmrd.ACQ_IS_HPFEEDBACK_DATA,
-        ismrmrd.ACQ_IS_DUMMYSCAN_DATA,
-        ismrmrd.ACQ_IS_RTFEEDBACK_DATA,
-        ismrmrd.ACQ_IS_SURFACECOILCORRECTIONSCAN_DATA,
-        ismrmrd.ACQ_IS_PHASE_STABILIZATION_REFERENCE,
-        ismrmrd.ACQ_IS_PHASE_STABILIZATION,
-    )
-)
-
-
-def is_imaging(message: Message) -> bool:
-    """Whether it is a readout of the image, rather than noise, a dummy, a navigator or the like."""
-    if not isinstance(message, ismrmrd.Acquisition):
-        return False
-    head = message._head
-    return not (head.flags & _NOT_IMAGING or head.encoding_space_ref or head.flags & _CALIBRATION == _CALIBRATION_ONLY)
-
-
-def is_calibration(message: Message) -> bool:
-    """Whether it is a readout that serves only to calibrate the coils."""
-    if not isinstance(message, ismrmrd.Acquisition):
-        return False
-    return not message._head.flags & _NOT_IMAGING and message._head.flags & _CALIBRATION == _CALIBRATION_ONLY
-
-
-def seconds_between(earlier: int, later: int) -> float:
-    """The time from one stamp to another. Stamps start again at midnight."""
-    return ((later - earlier + _TICKS_A_DAY // 2) % _TICKS_A_DAY - _TICKS_A_DAY // 2) * TICK_S
-
-
-def head_of(readout: ismrmrd.Acquisition) -> ismrmrd.AcquisitionHeader:
-    """A copy of its header, many times faster than `getHead`."""
-    return ismrmrd.AcquisitionHeader.from_buffer_copy(readout._head)
-
-
-def kept_samples(readout: ismrmrd.Acquisition) -> slice:
-    return slice(readout.discard_pre, max(0, readout.number_of_samples - readout.discard_post))
 
 
 @dataclass

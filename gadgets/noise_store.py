@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import kept_samples
 from ..mri.arrays import Array
 from ..mri.noise import channel_products
 from .header import Header
-from .messages import kept_samples
 
 MOST_KEPT = 64
 

@@ -11,11 +11,12 @@ import numpy as np
 from ..models.prior import Prior
 from ..models.runtime import Device, load_model
 from ..models.sampler import RECIPES, Recipe, sample
+from ..mrd.readouts import is_calibration, is_imaging
 from ..mri.arrays import Array
 from ..mri.planes import Plane, prepare_plane
 from .cartesian_grid import Grid, Line
 from .display import TISSUE_LEVEL, display_meta
-from .messages import Message, Notice, is_calibration, is_imaging
+from .messages import Message, Notice
 from .properties import setting
 from .sequence import MOST_CONTRASTS, Protocol, SequenceGadget
 from .shot_timing import measured_timing

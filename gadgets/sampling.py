@@ -5,10 +5,10 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import kept_samples
 from ..mri.arrays import Array
 from ..mri.trajectory import distances, survey
 from .header import Header
-from .messages import kept_samples
 
 Units = Literal["auto", "cycles_per_pixel", "cycles_per_fov", "radians"]
 LEAST_SAMPLES = 16

@@ -10,12 +10,12 @@ import numpy as np
 
 from .. import pipelines
 from ..models.library import Shelf
+from ..mrd.readouts import seconds_between
 from ..mri.relaxation import SignalModel, exponential
 from ..mri.sequence_text import MOST_CHARACTERS, described_model, parse_sequence
 from ..mri.sequences import DECAYS, UNPREPARED_MS, Kind, Timing, named_model
 from .gadget import Gadget
 from .header import Header
-from .messages import seconds_between
 from .properties import parse_properties, setting, unknown
 
 SEQUENCES = Shelf("sequence", ".txt", Path(pipelines.__file__).parent)

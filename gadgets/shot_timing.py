@@ -6,7 +6,7 @@ from typing import Any
 import ismrmrd
 import numpy as np
 
-from .messages import seconds_between
+from ..mrd.readouts import seconds_between
 
 PAUSE_MS = 100  # between shots
 

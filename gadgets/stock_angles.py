@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import is_imaging
 from ..mri.trajectory import directions, tiny_golden_angle_deg
 from .gadget import Gadget
-from .messages import Frame, Message, Notice, is_imaging
+from .messages import Frame, Message, Notice
 from .properties import setting
 from .trajectory import Trajectory
 

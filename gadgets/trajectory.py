@@ -6,13 +6,14 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import head_of, is_imaging, kept_samples
 from ..mri.arrays import Array
 from ..mri.sense import n_early
 from ..mri.trajectory import scaled, spoke_trajectory
 from .angle_step import AngleStep, AngleStepFinder
 from .framing import Framer, Spokes
 from .gadget import Gadget
-from .messages import FRAMED, Frame, Message, Notice, Preview, head_of, is_imaging, kept_samples
+from .messages import FRAMED, Frame, Message, Notice, Preview
 from .properties import setting
 from .sampling import LEAST_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
 

@@ -5,11 +5,12 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
+from ..mrd.readouts import TICK_S, seconds_between
 from ..mri import gating
 from ..mri.arrays import Array
 from ..mri.xd_grasp import reconstruct_bins
 from .gadget import Gadget
-from .messages import TICK_S, Frame, Message, Notice, seconds_between
+from .messages import Frame, Message, Notice
 from .properties import setting
 
 ECG, BELT = 0, 2

@@ -12,7 +12,7 @@ from pydicom.valuerep import format_number_as_ds
 
 from ..gadgets.display import role_of
 from ..gadgets.header import Header
-from ..gadgets.messages import seconds_between
+from ..mrd.readouts import seconds_between
 from .geometry import in_plane_geometry
 
 # Always written, empty if the header lacks them.

@@ -12,7 +12,7 @@ from ismrmrd import hdf5
 from PIL import Image, ImageDraw
 
 from ..gadgets.header import Header
-from ..gadgets.messages import seconds_between, series_of
+from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
 
 MOST_GIF_READOUTS = 100_000
@@ -92,7 +92,8 @@ def grey(image: ismrmrd.Image) -> Array:
 def _by_series(images: Iterable[ismrmrd.Image], most: int | None) -> list[deque[tuple[int, Array]]]:
     movies: dict[object, deque[tuple[int, Array]]] = defaultdict(lambda: deque(maxlen=most))
     for image in images:
-        movies[image.image_series_index, series_of(image)].append((image.acquisition_time_stamp, grey(image)))
+        series = image.image_series_index, image.slice, image.set, image.contrast
+        movies[series].append((image.acquisition_time_stamp, grey(image)))
     return list(movies.values())
 
 

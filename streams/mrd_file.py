@@ -11,8 +11,8 @@ import numpy as np
 from ismrmrd import hdf5
 
 from ..gadgets.header import Header
-from ..gadgets.messages import Message, seconds_between
 from ..gadgets.noise_store import Noise, with_readout
+from ..mrd.readouts import MrdMessage, seconds_between
 from ..mri.arrays import Array
 
 BLOCK = 64
@@ -58,11 +58,11 @@ class RawFile:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self) -> Iterator[MrdMessage]:
         """Readouts and waveforms, merged by their time stamps."""
         first: list[int] = []
 
-        def time_of(message: Message) -> float:
+        def time_of(message: MrdMessage) -> float:
             stamp = message.time_stamp if isinstance(message, ismrmrd.Waveform) else message.acquisition_time_stamp
             first[:] = first or [stamp]
             return seconds_between(first[0], stamp)
@@ -163,7 +163,7 @@ class RawWriter:
         self._group.create_dataset("xml", data=[xml.partition(b"\0")[0]], dtype=h5py.string_dtype("ascii"))
         self._waiting: dict[str, list[tuple[Any, ...]]] = {"data": [], "waveforms": []}
 
-    def add(self, message: Message) -> None:
+    def add(self, message: MrdMessage) -> None:
         if isinstance(message, ismrmrd.Acquisition):
             head = np.frombuffer(message._head, hdf5.acquisition_header_dtype)[0]
             self._waiting["data"].append((head, message.traj.ravel(), message.data.ravel().view(np.float32)))

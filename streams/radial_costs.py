@@ -6,8 +6,8 @@ import numpy as np
 
 from ..evaluation import figures
 from ..evaluation.report import Case
-from ..gadgets.messages import is_imaging
 from ..gadgets.pipeline import Pipeline
+from ..mrd.readouts import is_imaging
 from .methods import label_of
 from .radial_source import DEFAULT_METHODS, RadialSource
 

@@ -8,8 +8,9 @@ import numpy as np
 from ..evaluation.movie_case import Movie
 from ..evaluation.movies import frame_errors, heart
 from ..gadgets.display import gain_of
-from ..gadgets.messages import head_of, is_imaging, seconds_between, series_of
+from ..gadgets.messages import series_of
 from ..gadgets.pipeline import Pipeline
+from ..mrd.readouts import head_of, is_imaging, seconds_between
 from ..mri.arrays import Array, root_sum_of_squares
 from ..mri.coil_maps import enlarge
 from ..mri.compression import apply_matrix, svd_basis

@@ -12,8 +12,9 @@ from ..evaluation.movie_case import Movie
 from ..gadgets.chain import run_gadgets
 from ..gadgets.display import unscaled
 from ..gadgets.gadget import Scan
-from ..gadgets.messages import Frame, Message, is_imaging, seconds_between, series_of
+from ..gadgets.messages import Frame, Message, series_of
 from ..gadgets.pipeline import Pipeline
+from ..mrd.readouts import is_imaging, seconds_between
 from .methods import Request, Run, label_of, timed_run
 from .mrd_file import RawFile, read_images
 from .truth import Truth

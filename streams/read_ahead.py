@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from ..gadgets.gadget import Scan
-from ..gadgets.messages import Message, is_imaging, seconds_between
+from ..gadgets.messages import Message
+from ..mrd.readouts import is_imaging, seconds_between
 
 MOST_BYTES = 128 << 20
 BEHIND_S = 0.2

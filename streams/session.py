@@ -15,9 +15,10 @@ import ismrmrd
 from ..gadgets.chain import run_chain
 from ..gadgets.gadget import Scan
 from ..gadgets.header import Header
-from ..gadgets.messages import Message, Notice, is_imaging
+from ..gadgets.messages import Message, Notice
 from ..gadgets.noise_store import NoiseStore
 from ..gadgets.pipeline import DEFAULT, Pipeline
+from ..mrd.readouts import is_imaging
 from . import queries
 from .raw_archive import archived
 from .read_ahead import ReadAhead

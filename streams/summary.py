@@ -9,9 +9,10 @@ import ismrmrd
 
 from ..gadgets.chain import run_chain
 from ..gadgets.gadget import Scan
-from ..gadgets.messages import Notice, is_imaging, seconds_between, series_of
+from ..gadgets.messages import Notice, series_of
 from ..gadgets.pipeline import PIPELINES, Pipeline
 from ..gadgets.stock_angles import StockAngles
+from ..mrd.readouts import is_imaging, seconds_between
 from .mrd_file import RawFile, open_hdf5, scan_groups
 
 N_CHECKED_READOUTS = 2000

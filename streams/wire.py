@@ -14,7 +14,7 @@ import ismrmrd
 import numpy as np
 from ismrmrd import hdf5
 
-from ..gadgets.messages import Message
+from ..mrd.readouts import MrdMessage
 from ..mri.arrays import Array
 
 MOST_TEXT_BYTES = 16 << 20
@@ -49,7 +49,7 @@ class Reader:
     def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream = stream
 
-    def __iter__(self) -> Iterator[Message]:
+    def __iter__(self) -> Iterator[MrdMessage]:
         """The messages up to the close message. EOFError if the stream ends before it."""
         while (number := self._number("<H")) != Id.CLOSE:
             if number == Id.ACQUISITION:
@@ -144,7 +144,7 @@ def _unpacked(packed: Array, count: int) -> Array:
         )
 
 
-def encode(message: Message) -> bytes:
+def encode(message: MrdMessage) -> bytes:
     """One whole message, so that a failure never leaves half of it on the wire."""
     if not isinstance(message, Text):
         packet = io.BytesIO()

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..gadgets.header import Header
-from ..gadgets.messages import is_imaging, kept_samples
+from ..mrd.readouts import is_imaging, kept_samples
 from ..mri.arrays import Array, crop, root_sum_of_squares, to_images
 from ..mri.compression import svd_basis
 from ..mri.noise import channel_products, whitening_matrix

@@ -27,8 +27,8 @@ import real_gadgetron
 from kostal.cli.main import main as kostal
 from kostal.gadgets.arrays import TR_MS, run_arrays
 from kostal.gadgets.coil_compression import CoilCompression
-from kostal.gadgets.messages import is_imaging
 from kostal.models.library import MODELS
+from kostal.mrd.readouts import is_imaging
 from kostal.mri.sense import SenseTracker
 from kostal.streams.mrd_file import RawFile, read_images
 

@@ -23,12 +23,12 @@ from kostal.evaluation.metrics import image_scores, map_scores
 from kostal.gadgets.arrays import run_messages
 from kostal.gadgets.header import Header
 from kostal.gadgets.mapping_arrays import by_role, fit_maps, reconstruct_maps
-from kostal.gadgets.messages import head_of
 from kostal.gadgets.pipeline import Pipeline
 from kostal.gadgets.sequence import SEQUENCES, read_sequence
 from kostal.models import sampler
 from kostal.models.prior import Prior
 from kostal.models.runtime import load_model
+from kostal.mrd.readouts import head_of
 from kostal.mri.arrays import root_sum_of_squares, to_kspace
 from kostal.mri.coil_maps import enlarge
 from kostal.mri.fitting import fit

@@ -1,0 +1,1 @@
+"""The MRD format: headers, readouts, image attributes, the wire and files. It knows nothing of gadgets."""
