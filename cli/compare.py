@@ -3,13 +3,13 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
+from ..evaluation.compare.comparison import compare_scan
+from ..evaluation.compare.methods import Request, label_of, split_method
 from ..evaluation.regions import Regions
 from ..evaluation.report import write_report
-from ..gadgets.pipeline import check_overrides
+from ..formats.outputs import new_output
+from ..gadgets.chain.pipeline import check_overrides
 from ..streams.cohort import PLACEHOLDER, cluster, each_file, for_scan, spread_over
-from ..streams.comparison import compare_scan
-from ..streams.methods import Request, label_of, split_method
-from ..streams.outputs import new_output
 
 N_ILLUSTRATED = 3  # scans of a cohort, which keeps the page within some tens of MB
 

@@ -8,15 +8,15 @@ import ismrmrd
 import numpy as np
 
 from ..evaluation.metrics import image_scores, map_scores, steady_scores
+from ..formats.image_files import save_movie, writer_for
+from ..formats.outputs import new_output
 from ..gadgets.arrays import TR_MS, run_messages
-from ..gadgets.chain import run_chain
+from ..gadgets.chain.joining import run_chain
+from ..gadgets.chain.pipeline import Pipeline
 from ..gadgets.gadget import Gadget, Scan
-from ..gadgets.header import Header
 from ..gadgets.mapping_arrays import by_role
-from ..gadgets.pipeline import Pipeline
+from ..mrd.header import Header
 from ..mri.arrays import Array, brightness
-from ..streams.image_files import save_movie, writer_for
-from ..streams.outputs import new_output
 from .simulate import is_mapping, mapping_scan_of, scan_of
 
 

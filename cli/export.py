@@ -1,8 +1,8 @@
 from argparse import Namespace
 
 from ..export.onnx_export import export, trial
+from ..formats.outputs import new_output
 from ..models.checkpoint import FILE_NAME, Checkpoint
-from ..streams.outputs import new_output
 
 
 def run(options: Namespace) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 
 from tqdm import tqdm
 
-from ..gadgets.pipeline import Pipeline
+from ..gadgets.chain.pipeline import Pipeline
 from ..streams.cohort import PLACEHOLDER, cluster, each_file, for_scan, spread_over
 from ..streams.replay import replay
 

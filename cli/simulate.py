@@ -7,16 +7,16 @@ import ismrmrd
 import numpy as np
 from tqdm import tqdm
 
-from ..gadgets.pipeline import Pipeline
+from ..formats.outputs import new_output
+from ..gadgets.chain.pipeline import Pipeline
+from ..mrd.files import RawWriter
 from ..mri.arrays import Array
-from ..mri.trajectory import GOLDEN_ANGLE_DEG
-from ..streams.mrd_file import RawWriter
-from ..streams.outputs import new_output
-from ..streams.truth import MOST_FRAMES, Truth
-from ..training.mapping_scan import MappingScan
-from ..training.raw_scan import N_NOISE_READOUTS, RawScan
-from ..training.simulation import Protocol, SimulatedFrame
-from ..training.sources import load_cines
+from ..mri.radial.trajectory import GOLDEN_ANGLE_DEG
+from ..simulation.mapping_scan import MappingScan
+from ..simulation.radial import Protocol, SimulatedFrame
+from ..simulation.raw_scan import N_NOISE_READOUTS, RawScan
+from ..simulation.sources import load_cines
+from ..simulation.truth import MOST_FRAMES, Truth
 
 
 def scan_of(options: Namespace) -> RawScan:

@@ -3,9 +3,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..gadgets.properties import parse_properties
+from ..simulation.sources import load_cines, split_by_subject
 from ..training.loop import saved_settings, train
 from ..training.recipes import RECIPES
-from ..training.sources import load_cines, split_by_subject
 
 
 def run(options: Namespace) -> None:

@@ -1,1 +1,1 @@
-"""Measures of image quality."""
+"""Measures of image quality, comparisons and their report."""

@@ -17,18 +17,18 @@ from onnx import TensorProto, helper
 
 from ..models import runtime
 from ..models.checkpoint import Checkpoint, Network
-from ..models.kostal_reconstructor import KostalReconstructor
-from ..models.live_network import LiveNetwork
+from ..models.kostal.reconstructor import KostalReconstructor
+from ..models.live.network import LiveNetwork
+from ..models.pgds.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
+from ..models.pgds.score_network import ScoreNetwork
 from ..models.pixel_layers import PixelStage
 from ..models.pixel_rules import rules_of
-from ..models.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
 from ..models.reconstructors import LiveReconstructor
-from ..models.score_network import ScoreNetwork
 from ..mri.arrays import Array
-from ..mri.gridding import Gridder
-from ..training.cine import phantom
+from ..mri.radial.gridding import Gridder
+from ..simulation.cine import phantom
+from ..simulation.radial import Protocol
 from ..training.examples import plain_examples
-from ..training.simulation import Protocol
 
 OPSET, IR_VERSION = 18, 9
 N_CHECKED_FRAMES = 50

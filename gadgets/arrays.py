@@ -9,13 +9,13 @@ import ismrmrd
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..mrd.header import Header, radial_header_xml
 from ..mrd.readouts import TICK_S
 from ..mri.arrays import Array, Shape
-from .chain import run_gadgets
+from .chain.joining import run_gadgets
+from .chain.pipeline import DEFAULT, Pipeline
 from .gadget import Gadget, Scan
-from .header import Header, radial_header_xml
 from .messages import Message, Notice
-from .pipeline import DEFAULT, Pipeline
 
 TR_MS = 3.35
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from .header import Header
+from ..mrd.header import Header
+from ..mrd.noise_store import NoiseStore
 from .messages import Frame, Message, Preview
-from .noise_store import NoiseStore
 from .properties import check_ranges
 
 

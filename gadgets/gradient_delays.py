@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ..mri.delays import DelayEstimator
+from ..mri.radial.delays import DelayEstimator
 from .gadget import Gadget
 from .messages import Frame, Message, Preview
 

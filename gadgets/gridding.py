@@ -2,8 +2,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..mri.arrays import padded
-from ..mri.gridding import Engine, Gridder
-from ..mri.operations import gridding_flops
+from ..mri.compute.operations import gridding_flops
+from ..mri.radial.gridding import Engine, Gridder
 from .gadget import FrameGadget
 from .messages import CoilImages, Frame
 from .properties import setting

@@ -5,8 +5,8 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
+from ..mrd.image_attributes import MOST_INTEGER, TISSUE_LEVEL, display_meta, typed
 from ..mri.arrays import Array, brightness, crop
-from .display import MOST_INTEGER, TISSUE_LEVEL, display_meta, typed
 from .gadget import Gadget
 from .messages import CoilImages, Message
 from .properties import setting

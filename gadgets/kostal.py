@@ -2,11 +2,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..models.flops import network_flops
-from ..models.kostal_reconstructor import KostalReconstructor
+from ..models.kostal.reconstructor import KostalReconstructor
 from ..models.runtime import Device, load_model
 from ..mri.arrays import padded
-from ..mri.gridding import Gridder
-from ..mri.operations import fft_flops
+from ..mri.compute.operations import fft_flops
+from ..mri.radial.gridding import Gridder
 from .gadget import Gadget
 from .messages import CoilImages, Frame, Message
 from .properties import setting

@@ -8,9 +8,9 @@ import numpy as np
 from ..models.flops import network_flops
 from ..models.reconstructors import LiveReconstructor
 from ..models.runtime import Device, load_model
-from ..mri.beat_memory import LEAST_LAG, BeatMemory
-from ..mri.operations import fft_flops, projection_flops
-from ..mri.points import draw_points
+from ..mri.compute.operations import fft_flops, projection_flops
+from ..mri.realtime.beat_memory import LEAST_LAG, BeatMemory
+from ..mri.realtime.device_tracking import draw_points
 from .gadget import FrameGadget
 from .messages import CoilImages, Frame
 from .properties import setting

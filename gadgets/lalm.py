@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..mri import lalm
-from ..mri.operations import projection_flops
-from ..mri.sense import SenseTracker
+from ..mri.baselines import lalm
+from ..mri.compute.operations import projection_flops
+from ..mri.radial.sense import SenseTracker
 from .gadget import FrameGadget
 from .messages import CoilImages, Frame
 from .properties import setting

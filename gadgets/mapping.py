@@ -6,14 +6,14 @@ from typing import Any, Literal
 import ismrmrd
 import numpy as np
 
+from ..mrd.image_attributes import DERIVED_ROLES, MAP_ROLES, display_meta, gain_of, roles_of, typed, unscaled
 from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
-from ..mri.fitting import fit
-from ..mri.registration import breathing_motion, warped
-from .display import DERIVED_ROLES, MAP_ROLES, display_meta, gain_of, roles_of, typed, unscaled
+from ..mri.mapping.fitting import fit
+from ..mri.mapping.registration import breathing_motion, warped
+from .cartesian.sequence import Protocol, SequenceGadget
 from .messages import Message
 from .properties import setting
-from .sequence import Protocol, SequenceGadget
 
 BLOCK = 1 << 16  # pixels fitted at a time
 MOST_WAITING = 1 << 16

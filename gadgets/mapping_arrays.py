@@ -8,15 +8,15 @@ from pathlib import Path
 import ismrmrd
 import numpy as np
 
+from ..mrd.header import Header, header_xml
+from ..mrd.image_attributes import role_of, unscaled
 from ..mrd.readouts import TICK_S
 from ..mri.arrays import Array, to_centred
 from .arrays import make_readout, noise_readouts, run_messages
-from .cartesian_grid import fitted
-from .display import role_of, unscaled
-from .header import Header, header_xml
+from .cartesian.grid import fitted
+from .chain.pipeline import Pipeline
 from .mapping import Mapping as MappingGadget
 from .messages import Message
-from .pipeline import Pipeline
 from .properties import parse_properties
 
 

@@ -3,12 +3,12 @@ from dataclasses import dataclass
 
 import ismrmrd
 
+from ..mrd.noise_store import Noise, with_readout
 from ..mrd.readouts import head_of, is_calibration, is_imaging
 from ..mri.arrays import Array
 from ..mri.noise import bandwidth_gain, whitened, whitening_matrix
 from .gadget import Gadget
 from .messages import Message, Notice
-from .noise_store import Noise, with_readout
 
 LEAST_SAMPLES_A_CHANNEL = 4
 

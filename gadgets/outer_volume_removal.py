@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..mri.outer_volume import OuterVolume
+from ..mri.radial.outer_volume import OuterVolume
 from .gadget import FrameGadget
 from .messages import Frame
 

@@ -8,18 +8,18 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
-from ..models.prior import Prior
+from ..models.pgds.prior import Prior
+from ..models.pgds.sampler import RECIPES, Recipe, sample
 from ..models.runtime import Device, load_model
-from ..models.sampler import RECIPES, Recipe, sample
+from ..mrd.image_attributes import TISSUE_LEVEL, display_meta
 from ..mrd.readouts import is_calibration, is_imaging
 from ..mri.arrays import Array
-from ..mri.planes import Plane, prepare_plane
-from .cartesian_grid import Grid, Line
-from .display import TISSUE_LEVEL, display_meta
+from ..mri.mapping.cartesian_slice import Plane, prepare_plane
+from .cartesian.grid import Grid, Line
+from .cartesian.sequence import MOST_CONTRASTS, Protocol, SequenceGadget
+from .cartesian.shot_timing import measured_timing
 from .messages import Message, Notice
 from .properties import setting
-from .sequence import MOST_CONTRASTS, Protocol, SequenceGadget
-from .shot_timing import measured_timing
 
 MOST_BYTES = 32 << 30
 Key = tuple[int, int, int]  # slice, repetition, phase

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..mri.plane_change import PlaneWatch
+from ..mri.radial.plane_change import PlaneWatch
 from .gadget import FrameGadget
 from .messages import Frame
 

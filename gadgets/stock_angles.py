@@ -6,7 +6,7 @@ import ismrmrd
 import numpy as np
 
 from ..mrd.readouts import is_imaging
-from ..mri.trajectory import directions, tiny_golden_angle_deg
+from ..mri.radial.trajectory import directions, tiny_golden_angle_deg
 from .gadget import Gadget
 from .messages import Frame, Message, Notice
 from .properties import setting

@@ -8,14 +8,14 @@ import numpy as np
 
 from ..mrd.readouts import head_of, is_imaging, kept_samples
 from ..mri.arrays import Array
-from ..mri.sense import n_early
-from ..mri.trajectory import scaled, spoke_trajectory
-from .angle_step import AngleStep, AngleStepFinder
-from .framing import Framer, Spokes
+from ..mri.radial.sense import n_early
+from ..mri.radial.trajectory import scaled, spoke_trajectory
 from .gadget import Gadget
 from .messages import FRAMED, Frame, Message, Notice, Preview
 from .properties import setting
-from .sampling import LEAST_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
+from .radial.angle_step import AngleStep, AngleStepFinder
+from .radial.framing import Framer, Spokes
+from .radial.sampling import LEAST_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
 
 MOST_CHANNELS = 256
 MOST_SAMPLES = 8192

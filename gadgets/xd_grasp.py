@@ -6,9 +6,9 @@ import ismrmrd
 import numpy as np
 
 from ..mrd.readouts import TICK_S, seconds_between
-from ..mri import gating
 from ..mri.arrays import Array
-from ..mri.xd_grasp import reconstruct_bins
+from ..mri.baselines import gating
+from ..mri.baselines.xd_grasp import reconstruct_bins
 from .gadget import Gadget
 from .messages import Frame, Message, Notice
 from .properties import setting

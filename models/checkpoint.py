@@ -9,9 +9,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from .kostal_network import KostalNetwork, KostalSettings
-from .live_network import LiveNetwork, LiveSettings
-from .score_network import ScoreNetwork, ScoreSettings
+from .kostal.network import KostalNetwork, KostalSettings
+from .live.network import LiveNetwork, LiveSettings
+from .pgds.score_network import ScoreNetwork, ScoreSettings
 
 FORMAT = 2
 FILE_NAME = "checkpoint.safetensors"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from ..mri.threads import as_share
+from ..mri.compute.threads import as_share
 from .runtime import CPU, Model, model_of, model_path
 
 

@@ -10,8 +10,8 @@ from numba.extending import register_jitable
 from numba.np.unsafe import ndarray
 
 from ..mri.arrays import Array
-from ..mri.compiled import kernel, routine
-from ..mri.threads import in_parts
+from ..mri.compute.compiled import kernel, routine
+from ..mri.compute.threads import in_parts
 from .pixel_rules import PixelRule
 
 # Pixels pass through a table with a row for each plane. Its constant width shows the compiler that rows do not overlap.

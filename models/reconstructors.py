@@ -8,13 +8,13 @@ import numpy as np
 from scipy import fft
 
 from ..mri.arrays import Array, Shape, crop, from_planes, padded, root_sum_of_squares, to_planes
-from ..mri.beat_memory import BeatMemory
-from ..mri.coil_maps import enlarge
-from ..mri.coverage import UnmeasuredFade
-from ..mri.points import PointTracker, draw_points
-from ..mri.projection import Projection
-from ..mri.sense import SenseFrame, SenseProblem, SenseTracker, n_early
-from ..mri.threads import meanwhile, n_free
+from ..mri.compute.threads import meanwhile, n_free
+from ..mri.radial.coil_maps import enlarge
+from ..mri.radial.coverage import UnmeasuredFade
+from ..mri.radial.projection import Projection
+from ..mri.radial.sense import SenseFrame, SenseProblem, SenseTracker, n_early
+from ..mri.realtime.beat_memory import BeatMemory
+from ..mri.realtime.device_tracking import PointTracker, draw_points
 from .fusion import Stage
 from .recurrence import RUNAWAY, LiveOutlook, LiveSketch, LiveState, blank_live, finish_live, look_ahead, sketch_live
 from .runtime import Model

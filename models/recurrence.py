@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..mri.bands import Bands
+from ..mri.realtime.bands import Bands
 
 MEAN_RATE = 0.1
 # An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import onnxruntime
 
-from ..mri.threads import N_THREADS, n_free
+from ..mri.compute.threads import N_THREADS, n_free
 from .fusion import Stage, fused
 from .library import MODELS
 from .pixel_rules import rules_of

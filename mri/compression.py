@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg
 
 from .arrays import Array, Shape, positions, root_sum_of_squares
-from .calibration import Calibration
 from .noise import channel_products
+from .radial.calibration import Calibration
 
 CELLS = 16  # across the field of view: enough for coil maps, and cheap for a hundred channels
 

@@ -1,1 +1,1 @@
-"""MRD files and sockets, and the one loop that runs a scan from any of them."""
+"""Running scans from sockets and files: the server, the Gadgetron node, replay, cohorts and installation."""

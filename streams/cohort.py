@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from ..mri.threads import N_THREADS
+from ..mri.compute.threads import N_THREADS
 
 T = TypeVar("T")
 PLACEHOLDER = "{stem}"

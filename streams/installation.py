@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ..gadgets.header import parse_xml
-from ..gadgets.pipeline import PIPELINES, Pipeline, check_overrides, refuse_paths
-from ..gadgets.sequence import KINDS, SEQUENCES, read_sequence
+from ..formats.outputs import new_output
+from ..gadgets.cartesian.sequence import KINDS, SEQUENCES, read_sequence
+from ..gadgets.chain.pipeline import PIPELINES, Pipeline, check_overrides, refuse_paths
 from ..models.library import MODELS
-from .outputs import new_output
+from ..mrd.header import parse_xml
 
 CONFIG_FOLDER = Path("share/gadgetron/config")
 STOCK_LALM = PIPELINES.shipped / "cuda" / "compare_stock_lalm.xml"

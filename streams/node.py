@@ -15,10 +15,10 @@ def run(connection: Any) -> None:
     """
     keep_freed_memory()
     with starting_up():
-        from ..gadgets.pipeline import Pipeline
+        from ..gadgets.chain.pipeline import Pipeline
+        from ..mrd.wire import Id, Text
         from .server import rehearse
         from .session import Service, Session
-        from .wire import Id, Text
 
         with threadpool_limits(1, "blas"), contextlib.suppress(ValueError, OSError):  # the session reports it
             rehearse(Pipeline.from_peer(connection.raw_bytes.config), 32)  # while the scanner prepares

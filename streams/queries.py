@@ -5,11 +5,11 @@ from importlib import metadata
 import ismrmrd
 import numpy as np
 
-from ..gadgets.header import parse_xml
-from ..gadgets.noise_store import NoiseStore
-from ..gadgets.pipeline import PIPELINES
+from ..gadgets.chain.pipeline import PIPELINES
 from ..models.library import MODELS
-from .wire import Id, Text
+from ..mrd.header import parse_xml
+from ..mrd.noise_store import NoiseStore
+from ..mrd.wire import Id, Text
 
 _NOISE_PREFIX = "GadgetronNoiseCovarianceMatrix_"
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..gadgets.messages import Message
-from .mrd_file import RawWriter
+from ..mrd.files import RawWriter
 
 _DISK_ERRORS = (OSError, RuntimeError)  # h5py raises both
 

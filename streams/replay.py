@@ -9,16 +9,16 @@ from typing import Any
 import ismrmrd
 from threadpoolctl import threadpool_limits
 
-from ..gadgets.chain import run_chain
-from ..gadgets.display import DERIVED_ROLES, role_of
+from ..formats.image_files import writer_for
+from ..formats.outputs import new_output
+from ..gadgets.chain.joining import run_chain
+from ..gadgets.chain.pipeline import Pipeline
 from ..gadgets.gadget import Scan
-from ..gadgets.header import Header
 from ..gadgets.messages import Message, Notice
-from ..gadgets.noise_store import NoiseStore
-from ..gadgets.pipeline import Pipeline
-from .image_files import writer_for
-from .mrd_file import RawFile, read_images
-from .outputs import new_output
+from ..mrd.files import RawFile, read_images
+from ..mrd.header import Header
+from ..mrd.image_attributes import DERIVED_ROLES, role_of
+from ..mrd.noise_store import NoiseStore
 
 log = logging.getLogger("kostal")
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ..gadgets.pipeline import Pipeline, refuse_paths
+from ..gadgets.chain.pipeline import Pipeline, refuse_paths
 from ..gadgets.properties import properties_of
 
 _NOT_PROPERTIES = {"config", "customconfig", "options", "version"}

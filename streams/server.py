@@ -10,11 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..gadgets.arrays import run_arrays
-from ..gadgets.pipeline import PIPELINES, Pipeline, check_overrides
+from ..gadgets.chain.pipeline import PIPELINES, Pipeline, check_overrides
 from ..gadgets.trajectory import Trajectory
-from ..mri.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
+from ..mrd.wire import Id, Text, encode
+from ..mri.radial.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
 from .session import Service, Session
-from .wire import Id, Text, encode
 
 MOST_CONNECTIONS = 16
 STOP_WAIT_S = 10

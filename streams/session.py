@@ -12,18 +12,18 @@ from pathlib import Path
 
 import ismrmrd
 
-from ..gadgets.chain import run_chain
+from ..gadgets.chain.joining import run_chain
+from ..gadgets.chain.pipeline import DEFAULT, Pipeline
 from ..gadgets.gadget import Scan
-from ..gadgets.header import Header
 from ..gadgets.messages import Message, Notice
-from ..gadgets.noise_store import NoiseStore
-from ..gadgets.pipeline import DEFAULT, Pipeline
+from ..mrd.header import Header
+from ..mrd.noise_store import NoiseStore
 from ..mrd.readouts import is_imaging
+from ..mrd.wire import Id, Reader, Text, encode
 from . import queries
 from .raw_archive import archived
 from .read_ahead import ReadAhead
 from .scanner_parameters import apply_parameters, parse_parameters
-from .wire import Id, Reader, Text, encode
 
 GREETING_TIMEOUT_S = 60
 DRAIN_S = 5

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import ismrmrd
 
-from ..gadgets.chain import run_chain
+from ..gadgets.chain.joining import run_chain
+from ..gadgets.chain.pipeline import PIPELINES, Pipeline
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Notice, series_of
-from ..gadgets.pipeline import PIPELINES, Pipeline
 from ..gadgets.stock_angles import StockAngles
+from ..mrd.files import RawFile, open_hdf5, scan_groups
 from ..mrd.readouts import is_imaging, seconds_between
-from .mrd_file import RawFile, open_hdf5, scan_groups
 
 N_CHECKED_READOUTS = 2000
 

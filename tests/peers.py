@@ -17,10 +17,10 @@ import pytest
 import scans
 from threadpoolctl import threadpool_limits
 
-from kostal.gadgets.chain import run_chain
+from kostal.gadgets.chain.joining import run_chain
+from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.gadgets.gadget import Scan
-from kostal.gadgets.header import Header
-from kostal.gadgets.pipeline import Pipeline
+from kostal.mrd.header import Header
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the folder ../shared of reference data is not there")

@@ -11,9 +11,9 @@ import pytest
 import scans
 
 from kostal.cli.main import main
-from kostal.gadgets.pipeline import Chain, Pipeline
+from kostal.gadgets.chain.pipeline import Chain, Pipeline
+from kostal.gadgets.chain.registry import SHIPPED, find_gadget
 from kostal.gadgets.properties import describe, properties_of
-from kostal.gadgets.registry import SHIPPED, find_gadget
 from kostal.streams.scanner_parameters import apply_parameters
 
 ROOT = Path(__file__).parents[1]

@@ -1,1 +1,1 @@
-"""Simulation, losses and training loops."""
+"""Examples, losses and training loops."""

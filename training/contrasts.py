@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from ..mri.arrays import Array, positions
-from .cine import smooth_field
+from ..simulation.cine import smooth_field
 
 
 def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..mri.arrays import Array, Shape
 from ..mri.compression import RunningCompression
-from ..mri.outer_volume import OuterVolume
-from ..mri.plane_change import PlaneWatch
-from ..mri.trajectory import tiny_golden_angle_deg
-from .cine import Cine
-from .scene import Scene
-from .simulation import Protocol, SimulatedFrame, scan_frames
-from .sources import PHANTOM
+from ..mri.radial.outer_volume import OuterVolume
+from ..mri.radial.plane_change import PlaneWatch
+from ..mri.radial.trajectory import tiny_golden_angle_deg
+from ..simulation.cine import Cine
+from ..simulation.radial import Protocol, SimulatedFrame, scan_frames
+from ..simulation.scene import Scene
+from ..simulation.sources import PHANTOM
 
 
 @dataclass

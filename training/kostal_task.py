@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, fft
 
-from ..models.kostal_network import KostalNetwork
+from ..models.kostal.network import KostalNetwork
 from ..models.recurrence import KostalState, advance_kostal, blank_kostal
 from ..mri.arrays import Array
-from ..mri.gridding import Gridder
-from ..mri.view_sharing import SharedFrame, SharedFrames
+from ..mri.radial.gridding import Gridder
+from ..mri.radial.view_sharing import SharedFrame, SharedFrames
 from .examples import Example
 from .losses import kspace_losses, log_error, ms_ssim_loss, stacked, structure_loss
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..models.live_network import LiveNetwork
+from ..models.live.network import LiveNetwork
 from ..models.recurrence import RUNAWAY, LiveState, blank_live, finish_live, look_ahead, sketch_live
 from ..mri.arrays import Array, to_planes
-from ..mri.beat_memory import BeatMemory
-from ..mri.sense import EARLY_SHARE, SenseFrame, SenseTracker
+from ..mri.radial.sense import EARLY_SHARE, SenseFrame, SenseTracker
+from ..mri.realtime.beat_memory import BeatMemory
 from .examples import Example
 from .losses import log_error, stacked, structure_loss
 from .operators import exact_residual, projected_residual

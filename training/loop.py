@@ -14,7 +14,7 @@ from torch import Tensor, distributed
 from tqdm import tqdm
 
 from ..models.checkpoint import FILE_NAME, Checkpoint, Network, build_network
-from .cine import Cine
+from ..simulation.cine import Cine
 from .muon import Muon
 from .prior_task import PriorTask
 from .radial_task import RadialTask

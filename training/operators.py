@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..mri.arrays import positions
-from ..mri.projection import Projection
-from ..mri.sense import SenseProblem
+from ..mri.radial.projection import Projection
+from ..mri.radial.sense import SenseProblem
 
 
 class _ProjectedResidual(torch.autograd.Function):

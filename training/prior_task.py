@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..models.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
+from ..models.pgds.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
 from ..mri.arrays import Array, to_planes
-from .cine import Cine
+from ..simulation.cine import Cine
 from .contrasts import invented_contrasts
 from .recipes import PriorRecipe
 

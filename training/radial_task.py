@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from ..evaluation.metrics import steady_scores
-from ..models.live_network import LiveSettings
+from ..models.live.network import LiveSettings
+from ..simulation.cine import Cine
+from ..simulation.radial import Protocol
 from .batches import Piece, Pieces
-from .cine import Cine
 from .examples import Library, plain_examples
 from .kostal_task import prepare_kostal, run_kostal
 from .live_task import prepare_live, run_live
 from .recipes import Recipe
-from .simulation import Protocol
 
 VALIDATION_FRAMES = 60
 

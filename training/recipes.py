@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ..models import score_network
-from ..models.kostal_network import PAPER_SIZE, KostalSettings
-from ..models.live_network import LiveSettings
-from ..models.score_network import ScoreSettings
+from ..models.kostal.network import PAPER_SIZE, KostalSettings
+from ..models.live.network import LiveSettings
+from ..models.pgds import score_network
+from ..models.pgds.score_network import ScoreSettings
 
 
 @dataclass(frozen=True, kw_only=True)

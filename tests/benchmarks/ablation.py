@@ -11,9 +11,9 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from kostal.simulation.sources import load_cines, split_by_subject
 from kostal.training.loop import train
 from kostal.training.recipes import RECIPES
-from kostal.training.sources import load_cines, split_by_subject
 
 PAPER = RECIPES["paper"].loss_weights
 # Settings of the network, and of the recipe

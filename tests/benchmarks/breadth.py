@@ -28,9 +28,9 @@ from kostal.cli.main import main as kostal
 from kostal.gadgets.arrays import TR_MS, run_arrays
 from kostal.gadgets.coil_compression import CoilCompression
 from kostal.models.library import MODELS
+from kostal.mrd.files import RawFile, read_images
 from kostal.mrd.readouts import is_imaging
-from kostal.mri.sense import SenseTracker
-from kostal.streams.mrd_file import RawFile, read_images
+from kostal.mri.radial.sense import SenseTracker
 
 HEADER_LEAD_S = 4  # as when a protocol is prepared before the scan starts; an <execute> node starts up meanwhile
 MOST_HELP_S, MOST_COLD_S = 0.3, 2

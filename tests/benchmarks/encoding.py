@@ -7,11 +7,11 @@ import timeit
 os.environ.update(KOSTAL_THREADS="1", OPENBLAS_NUM_THREADS="1")
 import numpy as np
 
-from kostal.mri.coil_maps import CoilMaps
-from kostal.mri.gridding import Gridder
-from kostal.mri.projection import Projection
-from kostal.mri.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
-from kostal.training.receivers import complex_noise, random_maps
+from kostal.mri.radial.coil_maps import CoilMaps
+from kostal.mri.radial.gridding import Gridder
+from kostal.mri.radial.projection import Projection
+from kostal.mri.radial.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
+from kostal.simulation.receivers import complex_noise, random_maps
 
 LEAST_SPEED_UP = 2  # or the operator is not worth its code
 

@@ -19,10 +19,10 @@ from scipy.special import j1
 from kostal.evaluation.movies import frame_errors, heart, shading
 from kostal.gadgets.arrays import reconstruct
 from kostal.mri.arrays import root_sum_of_squares
-from kostal.mri.gridding import Gridder
-from kostal.training.scene import Scene
-from kostal.training.simulation import Protocol, scan_frames
-from kostal.training.sources import load_cines
+from kostal.mri.radial.gridding import Gridder
+from kostal.simulation.radial import Protocol, scan_frames
+from kostal.simulation.scene import Scene
+from kostal.simulation.sources import load_cines
 
 PIXEL_MM, FRAME_S = 360 / 256, 0.0335
 TIP_RADIUS = 1 / PIXEL_MM

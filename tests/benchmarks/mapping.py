@@ -21,24 +21,24 @@ from threadpoolctl import threadpool_limits
 
 from kostal.evaluation.metrics import image_scores, map_scores
 from kostal.gadgets.arrays import run_messages
-from kostal.gadgets.header import Header
+from kostal.gadgets.cartesian.sequence import SEQUENCES, read_sequence
+from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.gadgets.mapping_arrays import by_role, fit_maps, reconstruct_maps
-from kostal.gadgets.pipeline import Pipeline
-from kostal.gadgets.sequence import SEQUENCES, read_sequence
-from kostal.models import sampler
-from kostal.models.prior import Prior
+from kostal.models.pgds import sampler
+from kostal.models.pgds.prior import Prior
 from kostal.models.runtime import load_model
+from kostal.mrd.files import RawWriter
+from kostal.mrd.header import Header
 from kostal.mrd.readouts import head_of
 from kostal.mri.arrays import root_sum_of_squares, to_kspace
-from kostal.mri.coil_maps import enlarge
-from kostal.mri.fitting import fit
-from kostal.mri.planes import prepare_plane
-from kostal.mri.sequence_text import described_model
-from kostal.mri.sequences import Timing
-from kostal.streams.mrd_file import RawWriter
-from kostal.training.cine import smooth_field
-from kostal.training.mapping_scan import MappingScan, chest, variable_density
-from kostal.training.receivers import complex_noise, random_maps
+from kostal.mri.mapping.cartesian_slice import prepare_plane
+from kostal.mri.mapping.fitting import fit
+from kostal.mri.mapping.sequence_text import described_model
+from kostal.mri.mapping.sequences import Timing
+from kostal.mri.radial.coil_maps import enlarge
+from kostal.simulation.cine import smooth_field
+from kostal.simulation.mapping_scan import MappingScan, chest, variable_density
+from kostal.simulation.receivers import complex_noise, random_maps
 
 RECIPES = {
     "dds": {"Pgds.recipe": "dds"},

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from kostal.cli.main import main
+from kostal.evaluation.compare.comparison import compare_scan
+from kostal.evaluation.compare.methods import Request
 from kostal.evaluation.report import cohort_rows, write_report
-from kostal.streams.comparison import compare_scan
-from kostal.streams.methods import Request
-from kostal.streams.mrd_file import read_images
+from kostal.mrd.files import read_images
 
 WINDOWS = [f"gridding+Gridding.window_spokes={count}" for count in (75, 200)]
 # The paper's gridding knows nothing of the change, so its windows keep the old plane's spokes.

@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import peers
 
 from kostal.evaluation.metrics import steady_scores
-from kostal.training.raw_scan import N_NOISE_READOUTS, RawScan
-from kostal.training.simulation import Protocol
+from kostal.simulation.radial import Protocol
+from kostal.simulation.raw_scan import N_NOISE_READOUTS, RawScan
 
 TR_S = 0.00335
 CYCLE_FRAMES = 600  # whole heartbeats and breaths of the phantom, so that the recording can be played in a loop

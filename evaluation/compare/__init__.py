@@ -1,0 +1,1 @@
+"""Running several methods on a scan, for `kostal compare`."""

@@ -1,0 +1,55 @@
+"""Running the methods on a mapping scan."""
+
+from dataclasses import replace
+
+from ...gadgets.chain.pipeline import PIPELINES
+from ...gadgets.gadget import Scan
+from ...gadgets.mapping_arrays import by_role
+from ...mrd.files import RawFile, read_images
+from ...mrd.image_attributes import MAP_ROLES
+from ...simulation.truth import Truth
+from ..map_case import map_case
+from ..report import Case
+from .methods import Request, label_of, timed_run
+
+
+def _only_taker(request: Request, raw: RawFile, scan: Scan) -> str:
+    takers = []
+    for name in (name for name in PIPELINES.entries() if name.startswith("pgds_")):
+        try:
+            timed_run(request.pipeline(name).gadgets(), replace(scan, trial=True), raw.messages())
+        except ValueError:
+            continue
+        takers.append(name)
+    if len(takers) != 1:
+        found = f"{' and '.join(takers)} could each" if takers else "no pgds pipeline can"
+        raise ValueError(f"{found} take this scan; choose with -c, and see `kostal info`")
+    return takers[0]
+
+
+def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> Case:
+    methods = request.methods
+    if not methods:
+        name = truth.pipeline if truth and truth.pipeline in PIPELINES.entries() else _only_taker(request, raw, scan)
+        methods = name, f"{name}+Pgds.recipe=dds"
+    given = by_role(read_images(request.reference)) if request.reference else None
+    others = {label: by_role(read_images(path)) for label, path in request.images.items()}
+    runs = {label_of(method): timed_run(request.pipeline(method).gadgets(), scan, raw.messages()) for method in methods}
+    results = {label: by_role(run.images) for label, run in runs.items()} | others
+    notes = list(dict.fromkeys(notice for run in runs.values() for notice in run.notices))
+    if given:
+        reference, label = given, "the images that were given"
+    elif truth:
+        reference, label = dict(truth.arrays), "the simulation's truth"
+    else:
+        label = next(iter(results))
+        reference = results[label]
+        notes.append(f"This scan has no truth, so the scores say only how well each method agrees with {label}.")
+    if "Image" not in reference:
+        raise ValueError("the reference must hold the contrasts, as `kostal recon` writes them")
+    names = [name for name in MAP_ROLES if name in reference]
+    case = map_case(reference, label, results, names, request.regions, request.with_pictures)
+    for method, run in runs.items():
+        case.scores[method]["slice_s"] = sum(run.seconds) / reference["Image"].shape[1]
+    case.notes += notes
+    return case

@@ -1,0 +1,50 @@
+"""The time and the operations that each method spends on a frame."""
+
+import itertools
+
+import numpy as np
+
+from ...gadgets.chain.pipeline import Pipeline
+from ...mrd.readouts import is_imaging
+from .. import figures
+from ..report import Case
+from .methods import label_of
+from .radial_source import DEFAULT_METHODS, RadialSource
+
+COIL_COUNTS = 2, 4, 8, 16
+N_TIMED_FRAMES = 15  # by the last, even a batch of 32-spoke frames is full
+
+
+def frame_gflop(source: RadialSource, pipeline: Pipeline) -> float:
+    frame = next(source.frames(pipeline, source.messages()), None)
+    gadgets = pipeline.gadgets()
+    for gadget in gadgets:
+        gadget.scan = source.scan
+    return (sum(gadget.flops(frame) for gadget in gadgets) if frame else 0) / 1e9 or np.nan
+
+
+def add_costs(source: RadialSource, case: Case) -> None:
+    """Time and operations against the number of virtual coils, on the scan's first frames."""
+    times, operations = {}, {}
+    counts = [count for count in COIL_COUNTS if count <= source.n_channels]
+    n_spokes = N_TIMED_FRAMES * source.most_spokes // source.request.most_frames
+    seen = itertools.count()
+    start = list(itertools.takewhile(lambda m: not is_imaging(m) or next(seen) < n_spokes, source.messages()))
+    for method in source.request.methods or DEFAULT_METHODS:
+        label = label_of(method)
+        if not (counts and source.pipelines[label].named("CoilCompression")) or source.pipelines[label].named(
+            "XdGrasp"
+        ):
+            continue
+        variants = [
+            source.request.pipeline(method).set_where_present({"CoilCompression.n_coils": count, "Lalm.every": 5})
+            for count in counts
+        ]
+        runs = [source.run(each, start).seconds or [np.nan] for each in variants]
+        times[label] = counts, [1000 * float(np.median(seconds[2 * len(seconds) // 3 :])) for seconds in runs]
+        operations[label] = counts, [frame_gflop(source, each) for each in variants]
+        for count, ms, gflop in zip(counts, times[label][1], operations[label][1], strict=True):
+            case.scores[label] |= {f"Time with {count} coils, ms": ms, f"GFLOP with {count} coils": gflop}
+    if times:
+        charts = {"ms a frame": times, "GFLOP a frame": operations}
+        case.pictures["Cost against the number of coils"] = figures.plots(charts, "virtual coils", list(charts), "o-")

@@ -1,0 +1,83 @@
+"""A radial scan under comparison: running pipelines on it, and putting any images on its time line."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import ismrmrd
+import numpy as np
+
+from ...gadgets.chain.joining import run_gadgets
+from ...gadgets.chain.pipeline import Pipeline
+from ...gadgets.gadget import Scan
+from ...gadgets.messages import Frame, Message, series_of
+from ...mrd.files import RawFile, read_images
+from ...mrd.image_attributes import unscaled
+from ...mrd.readouts import is_imaging, seconds_between
+from ...simulation.truth import Truth
+from ..movie_case import Movie
+from .methods import Request, Run, label_of, timed_run
+
+DEFAULT_METHODS = "kostal_live", "kostal", "gridding", "lalm"
+Series = tuple[int, int, int] | None
+
+
+class RadialSource:
+    def __init__(self, request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> None:
+        self.request, self.raw, self.scan, self.truth = request, raw, scan, truth
+        self.pipelines = {label_of(method): request.pipeline(method) for method in request.methods or DEFAULT_METHODS}
+        if any(pipeline.named("Branch") for pipeline in self.pipelines.values()):
+            raise ValueError("a pipeline with branches is several methods; list them one by one after -c")
+        first = next(filter(is_imaging, raw.readouts()), None)
+        if first is None:
+            raise ValueError(f"{raw.path} holds no imaging readouts")
+        self.first_stamp, self.n_channels, self.cut_short = first.acquisition_time_stamp, first.active_channels, False
+        framing = request.pipeline("gridding").named("Trajectory")[0].properties["spokes_per_frame"]
+        self.most_spokes = request.most_frames * int(float(framing))
+        self.stamped = any(m.acquisition_time_stamp != self.first_stamp for m in filter(is_imaging, raw.readouts()))
+
+    def messages(self) -> Iterator[Message]:
+        """The part of the scan that is compared. Without time stamps, the TR gives them."""
+        counts, tr_ms = Counter[Series](), self.scan.header.number("sequenceParameters/TR", 0) or 2.5
+        for number, message in enumerate(self.raw.messages()):
+            if is_imaging(message):
+                counts[series := series_of(message)] += 1
+                if counts[series] > self.most_spokes:
+                    self.cut_short = True
+                    continue
+                if not self.stamped:
+                    message.acquisition_time_stamp = self.first_stamp + round(number * tr_ms / 2.5)
+            yield message
+
+    def run(self, pipeline: Pipeline, messages: Iterable[Message] | None = None) -> Run:
+        return timed_run(pipeline.gadgets(), self.scan, self.messages() if messages is None else messages)
+
+    def movies(self, images: Iterable[ismrmrd.Image]) -> dict[Series, Movie]:
+        grouped = defaultdict(list)
+        for image in images:
+            grouped[series_of(image)].append(image)
+        return {
+            series: Movie(
+                np.array([unscaled(image)[0] for image in own]),
+                np.array([seconds_between(self.first_stamp, image.acquisition_time_stamp) for image in own]),
+            )
+            for series, own in grouped.items()
+        }
+
+    def others(self, label: str, path: Path) -> dict[str, dict[Series, Movie]]:
+        """Another program's movies. Where a slice has several series, each is a method."""
+        if not self.stamped:
+            raise ValueError("the scan has no time stamps to align another program's images by")
+        by_index = itertools.groupby(read_images(path), lambda image: image.image_series_index)
+        movies = {index: self.movies(images) for index, images in by_index}
+        merged = {series: movie for own in movies.values() for series, movie in own.items()}
+        if len(merged) == sum(map(len, movies.values())):
+            return {label: merged}
+        return {f"{label}, series {index}": own for index, own in movies.items()}
+
+    def frames(self, pipeline: Pipeline, messages: Iterable[Message]) -> Iterator[Frame]:
+        """As the pipeline's front end leaves them."""
+        last = max((n for n, stage in enumerate(pipeline.stages) if stage.classname == "CoilCompression"), default=0)
+        outputs = run_gadgets(pipeline.gadgets()[:last], self.scan, messages if last else ())
+        return (output for output in outputs if isinstance(output, Frame))

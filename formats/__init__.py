@@ -1,0 +1,1 @@
+"""Images as DICOM, NIfTI, pictures and movies."""

@@ -1,0 +1,63 @@
+"""A picture of a mapping scan: for each slice, some contrasts, then the maps with their colour bars."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import ismrmrd
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ..mrd.image_attributes import MAP_ROLES, role_of, unscaled
+
+MOST_SLICES = 8
+MOST_CONTRASTS = 3
+COLOURS = {"T1": "magma", "T2": "viridis", "T1RHO": "viridis"}
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
+def save_picture(images: Sequence[ismrmrd.Image], path: Path) -> None:
+    slices: dict[tuple[int, int, int], dict[str, list[ismrmrd.Image]]] = defaultdict(lambda: defaultdict(list))
+    for image in images:
+        slices[image.slice, image.repetition, image.phase][role_of(image)].append(image)
+    keys, rows = sorted(slices), []
+    for own in (slices[keys[number]] for number in _spread(len(keys), MOST_SLICES)):
+        contrasts = own["MOCO"] or own["Image"]
+        maps = [image for name in MAP_ROLES for role in (name, f"{name}SD") for image in own[role][:1]]
+        rows.append([contrasts[number] for number in _spread(len(contrasts), MOST_CONTRASTS)] + maps)
+    n_columns = max(map(len, rows))
+    figure = Figure((2.9 * n_columns, 2.7 * len(rows)), dpi=100, layout="constrained")
+    for row, panels in zip(rows, figure.subplots(len(rows), n_columns, squeeze=False), strict=True):
+        for panel in panels:
+            panel.set_axis_off()
+        for image, panel in zip(row, panels, strict=False):
+            role, volume = role_of(image), unscaled(image)
+            pixels, (width, height) = volume[len(volume) // 2], image.field_of_view[:2]
+            extent = (0, width or pixels.shape[1], height or pixels.shape[0], 0)
+            if role in ("Image", "MOCO"):
+                top = max(np.percentile(unscaled(other), 99.5) for other in row if role_of(other) == role)
+                panel.imshow(pixels, "gray", vmin=0, vmax=top or 1, extent=extent, interpolation="nearest")
+                times = (
+                    f"{tag} {np.ravel(image.meta[f'GADGETRON_{tag}'])[0]} ms"
+                    for tag in ("TE", "TI")
+                    if f"GADGETRON_{tag}" in image.meta
+                )
+                title = f"slice {image.slice}, {next(times, f'contrast {image.contrast}')}"
+            else:
+                top = 1.15 * np.percentile(pixels[pixels > 0], 95) if pixels.any() else 1
+                colours = colormaps[COLOURS.get(role, "cividis")].with_extremes(bad="black")
+                shown = panel.imshow(
+                    np.ma.masked_equal(pixels, 0), colours, vmin=0, vmax=top, extent=extent, interpolation="nearest"
+                )
+                figure.colorbar(shown, ax=panel, label="ms", shrink=0.85)
+                title = f"{role} ({image.meta.get('KOSTAL_SignalModel', 'map')})"
+            panel.set_title(title, fontsize=9, parse_math=False)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(path)

@@ -1,0 +1,1 @@
+"""Finding gadgets by name, reading pipelines, and joining gadgets into a chain."""

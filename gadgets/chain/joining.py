@@ -1,0 +1,132 @@
+"""Joining gadgets: the one loop that files, sockets and Gadgetron nodes all run."""
+
+import copy
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import ismrmrd
+
+from ..branch import Branch
+from ..gadget import Gadget, Scan
+from ..messages import CoilImages, Frame, Message, Notice, Preview, series_of
+from ..radial.sampling import to_recon_pixels
+from ..trajectory import Trajectory
+
+MOST_SERIES = 128
+
+
+def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+    """MRD messages in; MRD messages and notices out. Each comes out as soon as it is ready."""
+    for message in run_gadgets(gadgets, scan, messages):
+        if isinstance(message, Frame):
+            yield from message.to_readouts(1 / to_recon_pixels(scan.header, message.kspace.shape[2]))
+        elif not isinstance(message, Preview):
+            yield message.to_image() if isinstance(message, CoilImages) else message
+
+
+def run_gadgets(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+    """As `run_chain`, but frames and coil images come out as they are."""
+    gadgets = list(gadgets)
+    if starts := [number for number, gadget in enumerate(gadgets) if isinstance(gadget, Branch)]:
+        trunk = run_gadgets(gadgets[: starts[0]], scan, messages)
+        return _side_by_side([gadgets[a:b] for a, b in itertools.pairwise([*starts, len(gadgets)])], scan, trunk)
+    first = next((gadget for gadget in gadgets if gadget.takes or isinstance(gadget, Trajectory)), None)
+    if first is not None and first.takes is Frame:
+        gadgets.insert([gadget is first for gadget in gadgets].index(True), Trajectory())
+    elif first is not None and first.takes is CoilImages:
+        messages = (CoilImages.from_image(m) if isinstance(m, ismrmrd.Image) else m for m in messages)
+    for per_series, group in itertools.groupby(gadgets, lambda gadget: gadget.per_series):
+        messages = (_each_series if per_series else _joined)(list(group), scan, messages)
+    return iter(messages)
+
+
+def _joined(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+    for gadget in map(copy.copy, gadgets):
+        gadget.scan = scan
+        messages = gadget.process(messages)
+    return iter(messages)
+
+
+class _Fed:
+    """Gadgets that are handed one message at a time.
+
+    Gadgets pull their input, so each message is followed by a marker. They pass it on like anything unknown, and
+    when it comes out they have done all that the message allows.
+    """
+
+    def __init__(self, run: Callable[[Iterable[Message]], Iterator[Message]]) -> None:
+        self._waiting: deque[Message] = deque()
+        self._ended = False
+        self._output = run(self._input())
+
+    def _input(self) -> Iterator[Message]:
+        while self._waiting or not self._ended:
+            if not self._waiting:
+                raise ValueError("a gadget kept a message that it does not handle; it must pass those on at once")
+            yield self._waiting.popleft()
+
+    def push(self, message: Message) -> Iterator[Message]:
+        marker = object()
+        self._waiting += message, marker
+        return itertools.takewhile(lambda output: output is not marker, self._output)
+
+    def finish(self) -> Iterator[Message]:
+        self._ended = True
+        return self._output
+
+
+def _each_series(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+    """One instance of the gadgets for each slice, set and contrast. What belongs to none goes through the first."""
+    run = partial(_joined, gadgets, scan)
+    first = _Fed(run)
+    branches: dict[tuple[int, int, int], _Fed] = {}
+    try:
+        for message in messages:
+            series = series_of(message)
+            if series is not None and series not in branches:
+                if len(branches) == MOST_SERIES:
+                    raise ValueError(f"the scan has more than {MOST_SERIES} slices, sets and contrasts")
+                branches[series] = _Fed(run) if branches else first
+            yield from (
+                (message,)
+                if isinstance(message, Notice)
+                else (first if series is None else branches[series]).push(message)
+            )
+        for branch in branches.values() or [first]:
+            yield from branch.finish()
+    finally:
+        # A branch refers to itself through its input, and would otherwise keep its state until a collection.
+        for branch in first, *branches.values():
+            vars(branch).clear()
+
+
+def _side_by_side(branches: Sequence[Sequence[Any]], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+    """Each of `branches` is a `Branch` and its gadgets. Waveforms and notices come out once, however many pass them."""
+    feeds = [_Fed(partial(run_gadgets, gadgets[1:], scan)) for gadgets in branches]
+    told: set[str] = set()
+
+    def labelled(branch: Branch, outputs: Iterable[Message], given: Message = None) -> Iterator[Message]:
+        for output in outputs:
+            if isinstance(output, Notice):
+                if output.text in told:
+                    continue
+                told.add(output.text)
+            elif output is given and branch is not branches[0][0]:
+                continue
+            elif isinstance(output, ismrmrd.Image) and output is not given:
+                output.image_series_index = output.image_series_index if branch.series is None else branch.series
+                output.meta.update({"GADGETRON_SeqDescription": branch.label} if branch.label else {})
+            yield output
+
+    try:
+        for message in messages:
+            for gadgets, feed in zip(branches, feeds, strict=True):
+                yield from labelled(gadgets[0], feed.push(message), message)
+        for gadgets, feed in zip(branches, feeds, strict=True):
+            yield from labelled(gadgets[0], feed.finish())
+    finally:
+        for feed in feeds:
+            vars(feed).clear()

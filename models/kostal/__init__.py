@@ -1,0 +1,1 @@
+"""The KOSTAL paper's network."""

@@ -1,0 +1,1 @@
+"""The `kostal_live` network."""

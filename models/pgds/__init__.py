@@ -1,0 +1,1 @@
+"""The diffusion prior of PGDS, and its sampler."""

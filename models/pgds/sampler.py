@@ -1,0 +1,134 @@
+"""PGDS (Su et al., 2026): reverse diffusion, held to the data by conjugate gradients and to a dictionary by matching.
+
+Each step takes Tweedie's estimate, moves it toward the data, replaces magnitudes by their best atom, and adds back
+noise for the next level. docs/architecture.md explains where the default recipe departs from the paper's.
+"""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...mri.arrays import Array, root_sum_of_squares
+from ...mri.mapping.cartesian import CartesianData
+from ...mri.mapping.cartesian_slice import Plane
+from ...mri.mapping.relaxation import SignalModel
+from ...mri.mapping.sensitivities import refined_maps
+from .prior import LEVEL, SIGMA_MAX, SIGMA_MIN, Prior
+
+REFINE_BELOW_SIGMA = 2.0
+REFINE_EVERY = 3  # steps
+FULLY_SAMPLED_STEPS = 5
+# Of a weighed recipe, chosen on simulated scans of held-out people.
+LAST_SIGMA = 2.6  # times the data's noise
+CURVE = 1.5  # above 1, more steps fall on low sigma
+PRIOR_WEIGHT = 0.9
+OVERSHOOT = 1.6
+MISFIT = 10  # how far real signals lie from their atom, times the data's noise
+AVERAGED_SHARE = 0.3  # of the steps; the last ones differ by their view of the images
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    cg_iterations: int
+    match_every: int  # steps; 0 is never
+    eta: float  # the share of fresh noise in a reverse step
+    first_sigma: float
+    together: bool  # the prior sees principal components of all contrasts, not each contrast by itself
+    weighed: bool  # the data and the dictionary count by the measured noise, not absolutely
+
+
+PAPER = Recipe(50, 5, 3, 1, SIGMA_MAX, together=False, weighed=False)
+RECIPES = {
+    "default": Recipe(20, 5, 3, 0, 1.5, together=True, weighed=True),
+    "paper": PAPER,
+    "dds": replace(PAPER, match_every=0),
+}
+
+
+def _mixed(matrix: Array, images: Array) -> Array:
+    """A real `matrix` applied across the contrasts."""
+    flat = np.ascontiguousarray(images).reshape(len(images), -1).view(np.float32)
+    return (matrix @ flat).view(np.complex64).reshape(len(matrix), *images.shape[1:])
+
+
+def _denoised_together(prior: Prior, noisy: Array, estimate: Array, sigma: float, view: int) -> Array:
+    """In the principal components of `estimate`. The strongest goes with every group of the others, as their guide."""
+    flat = np.ascontiguousarray(estimate).reshape(len(estimate), -1).view(np.float32)
+    basis = np.linalg.eigh(flat @ flat.T)[1].T[::-1]
+    basis = basis * np.copysign(1, basis @ estimate.real.sum((1, 2)))[:, None]
+    components, n_others = _mixed(basis, noisy), prior.n_images - 1
+    if n_others:
+        groups = [[0, *range(len(basis))[start : start + n_others]] for start in range(1, len(basis), n_others)]
+    else:
+        groups = [[number] for number in range(len(basis))]
+    for group, clean in reversed(list(zip(groups, prior([components[g] for g in groups], sigma, view), strict=True))):
+        components[group] = clean
+    return _mixed(basis.T, components)
+
+
+def projected(model: SignalModel, images: Array, share: float = 1) -> Array:
+    """`images` moved by `share` toward each pixel's best atom, at its least-squares amplitude. Phases stay."""
+    magnitudes = np.abs(images).reshape(len(images), -1).T
+    lengths = np.linalg.norm(magnitudes, axis=1)
+    chosen = np.flatnonzero(lengths > 0.01 * lengths.max())  # the rest is air
+    own = magnitudes[chosen]
+    atoms = np.abs(model.atoms[model.matcher(own)])
+    gains = np.ones_like(magnitudes)
+    gains[chosen] += share * (atoms * np.einsum("nc,nc->n", atoms, own)[:, None] / (own + 1e-12) - 1)
+    return images * gains.T.reshape(images.shape)
+
+
+def _sigmas(recipe: Recipe, noise: float, counts: Array) -> Array:
+    if not recipe.weighed:
+        return np.geomspace(recipe.first_sigma, SIGMA_MIN, recipe.steps)
+    last = max(SIGMA_MIN, LAST_SIGMA * noise / np.sqrt(np.median(counts[counts > 0])))
+    sigmas = last * max(1, recipe.first_sigma / last) ** np.linspace(1, 0, recipe.steps) ** CURVE
+    return sigmas[-FULLY_SAMPLED_STEPS:] if counts.all() else sigmas
+
+
+def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed: int) -> Array:
+    """Complex images (contrasts, y, x)."""
+    if not plane.kspace.any():  # there is no scale, so whatever the prior drew would look like signal
+        return np.zeros(plane.counts.shape, np.complex64)
+    maps, rng = plane.maps, np.random.default_rng(seed)
+    magnitudes = np.abs(CartesianData(plane.kspace, (plane.counts > 0).astype(np.float32)).adjoint(maps)).astype(float)
+    level = np.percentile(root_sum_of_squares(magnitudes) if recipe.together else magnitudes.max(0), 99)
+    scale = np.float32(LEVEL / max(level, 20 * plane.noise, 1e-30))
+    data, noise = (
+        CartesianData(plane.kspace * scale, plane.counts),
+        max(plane.noise * float(scale), SIGMA_MIN / LAST_SIGMA),
+    )
+    sigmas = _sigmas(recipe, noise, plane.counts)
+    n_averaged = max(1, round(AVERAGED_SHARE * len(sigmas)))
+
+    def fresh_noise(sigma: float) -> Array:
+        return np.float32(sigma) * rng.standard_normal((*magnitudes.shape, 2), np.float32).view(np.complex64)[..., 0]
+
+    clean = data.fitted(maps, np.zeros(magnitudes.shape, np.complex64), 0.01, recipe.cg_iterations)
+    noisy, newest = clean if recipe.weighed else clean + fresh_noise(sigmas[0]), deque[Array](maxlen=n_averaged)
+    for step, (sigma, following) in enumerate(zip(sigmas, [*sigmas[1:], 0], strict=True)):
+        if recipe.together:
+            clean = _denoised_together(prior, noisy, clean, sigma, step)
+        else:
+            clean = np.concatenate(prior(list(noisy[:, None]), sigma, step))
+        matching = recipe.match_every and step % recipe.match_every == 0
+        if matching and recipe.weighed:
+            clean = projected(model, clean, sigma**2 / (sigma**2 + (MISFIT * noise) ** 2))
+        newest.append(clean)
+        if not following:
+            break
+        kept_noise = (noisy - clean) * np.float32(following / sigma * np.sqrt(1 - recipe.eta**2))
+        if sigma < REFINE_BELOW_SIGMA and step % REFINE_EVERY == 0 and step < len(sigmas) - n_averaged:
+            maps, turn = refined_maps(data, maps, clean)
+            clean, kept_noise = clean * turn, kept_noise * turn
+        if recipe.weighed:
+            damping = PRIOR_WEIGHT * (noise / following) ** 2
+            moved = data.fitted(maps, clean - kept_noise, damping, recipe.cg_iterations)
+            moved = clean + np.float32(OVERSHOOT) * (moved - clean)
+        else:
+            moved = data.fitted(maps, clean, 0, recipe.cg_iterations)
+            moved = projected(model, moved) if matching else moved
+        noisy = moved + kept_noise + (fresh_noise(recipe.eta * following) if recipe.eta else 0)
+    return (np.mean(newest, 0) if recipe.weighed else clean) / scale

@@ -1,0 +1,192 @@
+"""Raw data in MRD's HDF5 files, read and written in blocks."""
+
+import heapq
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import ismrmrd
+import numpy as np
+from ismrmrd import hdf5
+
+from ..mri.arrays import Array
+from .header import Header
+from .noise_store import Noise, with_readout
+from .readouts import MrdMessage, seconds_between
+
+BLOCK = 64
+
+
+def _by_name(records: Array, layout: np.dtype[Any]) -> Array:
+    """The records in `layout`, whatever their own padding and order."""
+    result = np.zeros(len(records), layout)
+    for name in layout.names or ():
+        if name in (records.dtype.names or ()):
+            result[name] = _by_name(records[name], layout[name]) if layout[name].names else records[name]
+    return result
+
+
+class RawFile:
+    """One scan of a file, opened read-only. Use it in a `with` statement."""
+
+    def __init__(self, path: Path, group: str | None = None) -> None:
+        self.path = path
+        self._file = open_hdf5(path)
+        try:
+            self.groups = scan_groups(self._file)
+            self._group = self._file[self._chosen(group)]
+            self.xml = bytes(np.ravel(self._group["xml"][()])[0])
+            self.header = Header.parse(self.xml)
+            self.n_readouts = len(self._group.get("data", ()))
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _chosen(self, group: str | None) -> str:
+        if not self.groups:
+            raise ValueError(f"{self.path} is HDF5 but not MRD raw data: no group holds an `xml` header")
+        if group is not None and group.strip("/") not in self.groups:
+            raise ValueError(f"{self.path} has no scan in group {group}; it has {', '.join(self.groups)}")
+        if group is None and len(self.groups) > 1 and "dataset" not in self.groups:
+            raise ValueError(f"{self.path} holds several scans ({', '.join(self.groups)}); choose one with --group")
+        return group or ("dataset" if "dataset" in self.groups else self.groups[0])
+
+    def __enter__(self) -> "RawFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def messages(self) -> Iterator[MrdMessage]:
+        """Readouts and waveforms, merged by their time stamps."""
+        first: list[int] = []
+
+        def time_of(message: MrdMessage) -> float:
+            stamp = message.time_stamp if isinstance(message, ismrmrd.Waveform) else message.acquisition_time_stamp
+            first[:] = first or [stamp]
+            return seconds_between(first[0], stamp)
+
+        return heapq.merge(self.readouts(), self.waveforms(), key=time_of)
+
+    def readouts(self) -> Iterator[ismrmrd.Acquisition]:
+        for number, head, record in self._records("data", hdf5.acquisition_header_dtype):
+            header = ismrmrd.AcquisitionHeader.from_buffer_copy(head)
+            samples, points = (np.asarray(record[name], np.float32) for name in ("data", "traj"))
+            n_samples = header.number_of_samples
+            if (len(samples), len(points)) != (
+                2 * header.active_channels * n_samples,
+                header.trajectory_dimensions * n_samples,
+            ):
+                raise ValueError(f"readout {number} of {self.path} does not have the size that its header states")
+            data = samples.view(np.complex64).reshape(header.active_channels, n_samples)
+            yield ismrmrd.Acquisition(header, data, points.reshape(n_samples, header.trajectory_dimensions))
+
+    def waveforms(self) -> Iterator[ismrmrd.Waveform]:
+        for _, head, record in self._records("waveforms", hdf5.waveform_header_dtype):
+            yield ismrmrd.Waveform(head, record["data"])
+
+    def _records(self, name: str, layout: np.dtype[Any]) -> Iterator[tuple[int, bytes, Any]]:
+        table = self._group.get(name)
+        if table is None:
+            return
+        needed = {"head", "data", "traj"} if name == "data" else {"head", "data"}
+        if not (isinstance(table, h5py.Dataset) and needed <= set(table.dtype.names or ())):
+            raise ValueError(f"{self.path} is not MRD raw data: `{name}` is not a table of readouts")
+        for start in range(0, len(table), BLOCK):
+            records = table[start : start + BLOCK].ravel()
+            heads = _by_name(records["head"], layout)
+            for index, record in enumerate(records):
+                yield start + index, heads[index].tobytes(), record
+
+    def noise(self) -> Noise | None:
+        """The noise that the file's noise readouts measure."""
+        noise = None
+        for readout in self.readouts():
+            if readout.is_flag_set(ismrmrd.ACQ_IS_NOISE_MEASUREMENT):
+                noise = with_readout(noise, readout, self.header)
+        return noise
+
+
+def open_hdf5(path: Path) -> h5py.File:
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is a folder, not a file" if path.is_dir() else f"{path} does not exist")
+    if not path.stat().st_size:
+        raise ValueError(f"{path} is empty")
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        if not h5py.is_hdf5(path):
+            raise ValueError(f"{path} is not an MRD file: it is not HDF5") from None
+        raise ValueError(f"{path} is damaged or in use: {error}") from None
+
+
+def scan_groups(file: h5py.File) -> list[str]:
+    """The groups, up to two deep, that hold a header."""
+    groups = [group for group in file.values() if isinstance(group, h5py.Group)]
+    groups += [child for group in groups for child in group.values() if isinstance(child, h5py.Group)]
+    return [group.name[1:] for group in groups if isinstance(group.get("xml"), h5py.Dataset) and group["xml"].size]
+
+
+def image_groups(file: h5py.File) -> list[h5py.Group]:
+    """The image series in a file's top groups, as `kostal recon` and the Gadgetron client write them."""
+    groups = [child for group in file.values() if isinstance(group, h5py.Group) for child in group.values()]
+    return [group for group in groups if isinstance(group, h5py.Group) and {"header", "data"} <= set(group)]
+
+
+def read_images(path: Path, group: str | None = None) -> Iterator[ismrmrd.Image]:
+    """The images of a file, series by series."""
+    with open_hdf5(path) as file:
+        found = [series for series in image_groups(file) if group in (None, series.parent.name[1:])]
+        if not found:
+            raise ValueError(f"{path} holds no MRD images")
+        if len(parents := sorted({series.parent.name[1:] for series in found})) > 1:
+            raise ValueError(f"{path} holds the images of several runs ({', '.join(parents)}); choose one with --group")
+        for series in found:
+            for number, head in enumerate(_by_name(series["header"][()], hdf5.image_header_dtype)):
+                pixels = series["data"][number]
+                if pixels.dtype.names:
+                    pixels = (pixels["real"] + 1j * pixels["imag"]).astype(np.complex64)
+                text = series["attributes"][number] if "attributes" in series else b""
+                meta = ismrmrd.Meta.deserialize(text.rstrip(b"\0")) if text.strip(b"\0") else ismrmrd.Meta()
+                yield ismrmrd.Image(ismrmrd.ImageHeader.from_buffer_copy(head.tobytes()), meta=meta, data=pixels)
+
+
+class RawWriter:
+    """Writes a scan as the converters do. What has been flushed survives a crash."""
+
+    FLUSH_EVERY = 10
+
+    def __init__(self, path: Path, xml: bytes) -> None:
+        self._file = h5py.File(path, "w")
+        self._group = self._file.create_group("dataset")
+        self._group.create_dataset("xml", data=[xml.partition(b"\0")[0]], dtype=h5py.string_dtype("ascii"))
+        self._waiting: dict[str, list[tuple[Any, ...]]] = {"data": [], "waveforms": []}
+
+    def add(self, message: MrdMessage) -> None:
+        if isinstance(message, ismrmrd.Acquisition):
+            head = np.frombuffer(message._head, hdf5.acquisition_header_dtype)[0]
+            self._waiting["data"].append((head, message.traj.ravel(), message.data.ravel().view(np.float32)))
+        elif isinstance(message, ismrmrd.Waveform):
+            self._waiting["waveforms"].append(
+                (np.frombuffer(message._head, hdf5.waveform_header_dtype)[0], message.data.ravel())
+            )
+        if sum(map(len, self._waiting.values())) >= self.FLUSH_EVERY:
+            self._flush()
+
+    def _flush(self) -> None:
+        for name, layout in ("data", hdf5.acquisition_dtype), ("waveforms", hdf5.waveform_dtype):
+            rows, self._waiting[name] = self._waiting[name], []
+            if rows:
+                if name not in self._group:
+                    self._group.create_dataset(name, (0,), layout, maxshape=(None,), chunks=(BLOCK,))
+                table = self._group[name]
+                table.resize(len(table) + len(rows), 0)
+                table[-len(rows) :] = np.array(rows, layout)
+        self._file.flush()
+
+    def close(self) -> None:
+        try:
+            self._flush()
+        finally:
+            self._file.close()

@@ -1,0 +1,75 @@
+"""Heartbeats and breathing, from an ECG or from the centre of k-space (Feng et al., MRM 2016)."""
+
+import numpy as np
+import scipy  # which imports `signal`, a second's work, only at its first use
+from scipy import fft
+
+from ..arrays import Array
+from ..radial.trajectory import directions, distances
+
+HEART_HZ = 0.65, 3.0
+BREATH_HZ = 0.08, 0.6
+
+
+def centre_signals(kspace: Array, trajectory: Array) -> Array:
+    """(spokes, 2 coils): each coil's sample nearest k = 0, without what depends on the spoke's angle."""
+    centres = kspace[:, np.arange(len(trajectory)), distances(trajectory).argmin(1)].T
+    turns = (directions(trajectory) @ [1, 1j])[:, None] ** np.arange(5)
+    harmonics, signals = (np.hstack([each.real, each.imag]) for each in (turns, centres))
+    return signals - harmonics @ np.linalg.lstsq(harmonics, signals, rcond=1e-6)[0]
+
+
+def _band(signals: Array, step_s: float, low_hz: float, high_hz: float) -> Array:
+    sections = scipy.signal.butter(3, (low_hz, min(high_hz, 0.45 / step_s)), "bandpass", fs=1 / step_s, output="sos")
+    return scipy.signal.sosfiltfilt(sections, signals, 0, "even", len(signals) - 1)
+
+
+def _strongest(signals: Array) -> Array:
+    return signals @ np.linalg.eigh(signals.T @ signals)[1][:, -1]
+
+
+def _spectrum(signals: Array, step_s: float, limits_hz: tuple[float, float]) -> tuple[Array, Array]:
+    length = fft.next_fast_len(8 * len(signals))
+    frequencies = fft.rfftfreq(length, step_s)
+    power = np.square(np.abs(fft.rfft(signals * scipy.signal.windows.tukey(len(signals))[:, None], length, 0))).sum(1)
+    inside = (frequencies >= limits_hz[0]) & (frequencies <= limits_hz[1])
+    return frequencies[inside], power[inside]
+
+
+def breathing(signals: Array, step_s: float) -> tuple[Array, float]:
+    """The position at each time, with an arbitrary sign, and the breaths a minute."""
+    position = _strongest(_band(signals - signals.mean(0), step_s, *BREATH_HZ))
+    frequencies, power = _spectrum(position[:, None], step_s, BREATH_HZ)
+    return position, 60 * float(frequencies[power.argmax()])
+
+
+def beats_in_signals(signals: Array, step_s: float) -> Array:
+    """The times in seconds at which the heart passes one phase, which is not the R wave's."""
+    # Breathing is far stronger, and its overtones reach into the heart's band. They are functions of its position.
+    position = breathing(signals, step_s)[0]
+    powers = np.vander(position / (np.abs(position).max() or 1), 5)
+    signals = signals - powers @ np.linalg.lstsq(powers, signals, rcond=None)[0]
+    frequencies, power = _spectrum(_band(signals, step_s, 0.8 * HEART_HZ[0], 2 * HEART_HZ[1]), step_s, HEART_HZ)
+    rate = frequencies[power.argmax()]
+    if (power[np.abs(frequencies / rate - 0.5) < 0.03] > 0.25 * power.max()).any():
+        rate /= 2  # the strongest line was the second harmonic
+    phase = np.unwrap(np.angle(scipy.signal.hilbert(_strongest(_band(signals, step_s, 0.65 * rate, 1.45 * rate)))))
+    beats = np.maximum.accumulate(phase) / (2 * np.pi)
+    return np.interp(np.arange(np.ceil(beats[0]), beats[-1]), beats, np.arange(len(beats)) * step_s)
+
+
+def beats_in_ecg(leads: Array, times_s: Array) -> Array:
+    """The times of the R waves in `leads` (leads, samples), by the one with the sharpest peaks, such as a trigger."""
+    step_s = float(np.median(np.diff(times_s)))
+    swings = np.abs(_band(leads.T - np.median(leads, 1), step_s, 5, 40))
+    sharpest = swings[:, (np.percentile(swings, 99, 0) / (np.median(swings, 0) + 1)).argmax()]
+    peaks = scipy.signal.find_peaks(
+        sharpest, 0.4 * np.percentile(sharpest, 99.7) + 1e-6, distance=max(1, 0.27 / step_s)
+    )[0]
+    return times_s[peaks]
+
+
+def cardiac_phase(times_s: Array, beats_s: Array) -> Array:
+    """From 0 to 1 within each beat. Before the first and after the last, beats have the median length."""
+    numbers = np.interp(times_s, beats_s, np.arange(len(beats_s)))
+    return (numbers + (times_s - times_s.clip(beats_s[0], beats_s[-1])) / np.median(np.diff(beats_s))) % 1

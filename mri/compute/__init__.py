@@ -1,0 +1,1 @@
+"""Numba, threads and operation counts."""

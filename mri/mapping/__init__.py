@@ -1,0 +1,1 @@
+"""Relaxation maps: Cartesian encoding, coil maps, signal models, matching, fitting and registration."""

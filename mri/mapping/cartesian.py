@@ -1,0 +1,83 @@
+"""Encoding several contrasts of one plane through coil maps onto an undersampled Cartesian grid."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import fft
+
+from ..arrays import Array, to_images
+from ..compute.threads import in_parts
+
+
+class CartesianData:
+    """`kspace` (contrasts, coils, ky, kx) is the mean of `counts` (contrasts, ky, kx) measurements a sample."""
+
+    def __init__(self, kspace: Array, counts: Array) -> None:
+        self.kspace, self.counts = kspace, counts
+        self._zero_filled = to_images(kspace * counts[:, None])
+        # Along a fully sampled axis the transforms cancel.
+        self._axes = [axis for axis in (-2, -1) if np.ptp(counts, axis).any()]
+        weights = counts[:, :, :1] if -1 not in self._axes else counts
+        self._weights = fft.ifftshift(weights, (-2, -1)).astype(np.complex64)
+
+    def _sampled(self, contrast: int, coil_images: Array) -> Array:
+        """What the contrast's sampling leaves of `coil_images`, which are overwritten."""
+        kspace = fft.fftn(coil_images, axes=self._axes, overwrite_x=True)
+        kspace *= self._weights[contrast]
+        return fft.ifftn(kspace, axes=self._axes, overwrite_x=True)
+
+    def _each(self, work: Callable[[int], Array]) -> Array:
+        contrasts = range(len(self.counts))
+        return np.array(
+            [one for part in in_parts(lambda part: list(map(work, contrasts[part])), len(contrasts)) for one in part]
+        )
+
+    def adjoint(self, maps: Array) -> Array:
+        """A^H y, (contrasts, y, x), for `maps` (coils, y, x)."""
+        conjugate = maps.conj()
+        return self._each(lambda contrast: (conjugate * self._zero_filled[contrast]).sum(0))
+
+    def normal(self, maps: Array) -> Callable[[Array], Array]:
+        """The function A^H A of images (contrasts, y, x)."""
+        conjugate = maps.conj()
+
+        def one(contrast: int, image: Array) -> Array:
+            coil_images = self._sampled(contrast, maps * image)
+            coil_images *= conjugate
+            return coil_images.sum(0)
+
+        return lambda images: self._each(lambda contrast: one(contrast, images[contrast]))
+
+    def fitted(self, maps: Array, start: Array, damping: float, n_iterations: int) -> Array:
+        """Conjugate-gradient steps toward the least |A x - y|^2 + damping |x - start|^2."""
+        normal, weight = self.normal(maps), np.float32(damping)
+        residual = self.adjoint(maps) - normal(start)
+        return start + conjugate_gradients(lambda images: normal(images) + weight * images, residual, n_iterations)
+
+    def map_gradient(self, maps: Array, images: Array) -> Array:
+        """The residual of each coil times the conjugate images, summed over the contrasts: (coils, y, x)."""
+
+        def part(contrasts: slice) -> Array:
+            total = np.zeros_like(maps)
+            for contrast in range(len(images))[contrasts]:
+                residual = self._zero_filled[contrast] - self._sampled(contrast, maps * images[contrast])
+                residual *= images[contrast].conj() / max(1, self.counts[contrast].max())
+                total += residual
+            return total
+
+        return np.sum(in_parts(part, len(images)), 0)
+
+
+def conjugate_gradients(operator: Callable[[Array], Array], residual: Array, n_iterations: int) -> Array:
+    """Steps from zero toward the x with operator(x) = `residual`, for a symmetric positive operator."""
+    solution, direction, power = np.zeros_like(residual), residual, np.vdot(residual, residual).real
+    least = 1e-10 * power
+    for _ in range(n_iterations):
+        if power <= least:
+            break
+        turned = operator(direction)
+        length = power / np.vdot(direction, turned).real
+        solution, residual = solution + length * direction, residual - length * turned
+        power, previous = np.vdot(residual, residual).real, power
+        direction = residual + power / previous * direction
+    return solution

@@ -1,0 +1,104 @@
+"""Least-squares maps from magnitude images: the best atom, then Levenberg-Marquardt steps between the atoms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..compute.threads import in_parts
+from .relaxation import SignalModel
+
+N_STEPS = 6
+NUDGE = 1e-4
+
+
+@dataclass
+class Fit:
+    values: dict[str, Array]  # (pixels,) for each mapped property, in ms
+    deviations: dict[str, Array]  # their standard deviations, from the residual and the Jacobian
+    curves: Array  # (pixels, contrasts): the fitted magnitudes
+
+
+class _Descent:
+    """Works on the logarithms of the properties. The amplitude is projected out."""
+
+    def __init__(self, model: SignalModel) -> None:
+        self.model = model
+        self.low, self.high = (np.log([axis[end] for axis in model.axes.values()]) for end in (0, -1))
+
+    def curves(self, logs: Array) -> Array:
+        signals = self.model.signals(dict(zip(self.model.axes, np.exp(logs.T), strict=True)))
+        return signals / (_length(signals)[:, None] + 1e-30)
+
+    def slopes(self, logs: Array, curves: Array) -> Array:
+        """(pixels, properties, contrasts)."""
+        return np.stack([self.curves(logs + nudge) - curves for nudge in NUDGE * np.eye(logs.shape[1])], 1) / NUDGE
+
+    def run(self, logs: Array, targets: Array) -> tuple[Array, Array, Array]:
+        """The logarithms, curves and squared errors that fit the signed `targets` of unit length."""
+        logs, curves = logs.copy(), self.curves(logs)
+        errors, damping = _length(targets - curves) ** 2, np.full(len(logs), 1e-6)
+        active = np.arange(len(logs))
+        for _ in range(N_STEPS):
+            slopes = self.slopes(logs[active], curves[active])
+            pull = np.einsum("npc,nc->np", slopes, (targets - curves)[active])
+            # A property that presses against its limit stays there, and leaves the step to the others.
+            slopes *= ~np.where(pull > 0, logs[active] >= self.high, logs[active] <= self.low)[..., None]
+            normal = np.einsum("npc,nqc->npq", slopes, slopes) + damping[active, None, None] * np.eye(logs.shape[1])
+            step = np.linalg.solve(normal, (pull * slopes.any(2))[..., None])[..., 0]
+            tried = np.clip(logs[active] + step.clip(-0.5, 0.5), self.low, self.high)
+            tried_curves = self.curves(tried)
+            tried_errors = _length(targets[active] - tried_curves) ** 2
+            better = tried_errors < errors[active]
+            moving = np.abs(tried - logs[active]).max(1) > 2e-3
+            for kept, new in (logs, tried), (curves, tried_curves), (errors, tried_errors):
+                kept[active[better]] = new[better]
+            damping[active[~better]] *= 100
+            active = active[moving]
+        return logs, curves, errors
+
+
+def _length(rows: Array) -> Array:
+    return np.sqrt(np.einsum("nc,nc->n", rows, rows))
+
+
+def _fit(model: SignalModel, magnitudes: Array, atoms: Array) -> tuple[Array, Array, Array]:
+    descent, lengths = _Descent(model), _length(magnitudes)[:, None]
+    unit, signs = magnitudes / (lengths + 1e-300), np.copysign(1, model.atoms[atoms])
+    logs, curves, errors = descent.run(np.log(list(model.tissue_of(atoms).values())).T, unit * signs)
+    # The atoms are too coarse to tell the sign of a point near the null, so try it the other way.
+    faintest = np.abs(unit).argmin(1)
+    doubtful = np.flatnonzero(unit.min(1) < 0.03 + 2 * np.sqrt(errors)) if (signs < 0).any() else faintest[:0]
+    signs[doubtful, faintest[doubtful]] *= -1
+    others = descent.run(logs[doubtful], (unit * signs)[doubtful])
+    better = others[2] < errors[doubtful]
+    for kept, new in zip((logs, curves, errors), others, strict=True):
+        kept[doubtful[better]] = new[better]
+
+    slopes = descent.slopes(logs, curves)
+    variance = errors[:, None, None] / max(1, magnitudes.shape[1] - logs.shape[1] - 1) + 1e-14
+    # No property is less certain than its range, which keeps a faint nuisance from swamping the others.
+    precision = np.einsum("npc,nqc->npq", slopes, slopes) / variance + np.diag(12 / (descent.high - descent.low) ** 2)
+    spread = np.sqrt(np.abs(np.einsum("npp->np", np.linalg.inv(precision))))
+    return np.exp(logs), np.exp(logs) * spread, np.abs(curves) * (np.abs(curves) * magnitudes).sum(1, keepdims=True)
+
+
+def fit(model: SignalModel, magnitudes: Array) -> Fit:
+    """Fit each row of `magnitudes` (pixels, contrasts), restoring the polarity that a magnitude has lost."""
+    magnitudes, atoms = magnitudes.astype(np.float64), model.matcher(magnitudes)
+    parts = in_parts(lambda part: _fit(model, magnitudes[part], atoms[part]), len(atoms))
+    values, deviations, curves = map(np.concatenate, zip(*parts, strict=True))
+    columns = {name: list(model.axes).index(name) for name in model.mapped}
+    maps, spreads = ({name: each[:, n] for name, n in columns.items()} for each in (values, deviations))
+    result = Fit(maps, spreads, curves)
+    undecided = np.arange(len(atoms))
+    for limit, contrasts in model.conditions:
+        fewer = fit(model.of_contrasts(contrasts), magnitudes[undecided][:, contrasts])
+        above = fewer.values[model.mapped[0]] > limit
+        chosen, undecided = undecided[above], undecided[~above]
+        result.curves[chosen] = magnitudes[chosen]
+        result.curves[np.ix_(chosen, contrasts)] = fewer.curves[above]
+        for name in model.mapped:
+            result.values[name][chosen] = fewer.values[name][above]
+            result.deviations[name][chosen] = fewer.deviations[name][above]
+    return result

@@ -1,0 +1,42 @@
+"""Telling from the data which angle step a scan used.
+
+Close to k = 0, the signal on a circle holds only a few angular harmonics. With the right angles the samples of all
+spokes fit them, and with wrong ones they do not. A mirror image fits as well, so the sign is a convention.
+"""
+
+import numpy as np
+
+from ..arrays import Array
+from .delays import windowed_sinc
+
+N_HARMONICS = 3
+
+
+def ring_samples(kspace: Array, radii: Array) -> Array:
+    """(2 * spokes, channels): the spokes at half a cycle per field of view after k = 0, then as far before it.
+
+    `radii` (samples,) are in cycles per field of view. They are centred on the echo, to allow for a delay.
+    """
+    spacing, near = radii[1] - radii[0], np.abs(radii) <= 6
+    samples, radii = kspace[..., near].astype(np.complex128), radii[near]
+    samples /= np.abs(samples).max() or 1
+    power = (np.abs(samples) ** 2).sum((0, 1)) ** 3
+    distance = (radii[:, None] - radii @ power / (power.sum() or 1) - np.array([0.5, -0.5])) / spacing
+    ring = (samples @ windowed_sinc(distance)).transpose(2, 1, 0)
+    # Each spoke's own gain and phase, as on the way to the steady state, say nothing about its angle.
+    centres = ring.sum(0)
+    typical = np.linalg.svd(centres, full_matrices=False)[2][0]
+    gains = centres @ typical.conj() if len(kspace) > 1 else np.ones(len(centres))
+    return (ring / np.where(gains == 0, 1, gains)[:, None]).reshape(-1, len(kspace))
+
+
+def misfit(ring: Array, angles_deg: Array) -> Array:
+    """For each row of `angles_deg` (candidates, spokes), the share of the variation around `ring` left unexplained."""
+    around = np.deg2rad(np.concatenate([angles_deg, angles_deg + 180], 1))
+    basis = np.exp(1j * around[..., None] * np.arange(-N_HARMONICS, N_HARMONICS + 1))
+    varying = ring - ring.mean(0)
+    adjoint = basis.conj().swapaxes(1, 2)
+    projections = adjoint @ varying
+    weights = np.linalg.solve(adjoint @ basis + 1e-3 * np.eye(basis.shape[-1]), projections)
+    explained = (projections.conj() * weights).real.sum((1, 2))
+    return 1 - explained / (np.vdot(varying, varying).real + 1e-300)

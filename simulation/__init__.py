@@ -1,0 +1,1 @@
+"""Simulated anatomy, receivers and scans."""
