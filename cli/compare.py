@@ -37,7 +37,7 @@ def _requests(options: Namespace) -> list[Request]:
         dataclasses.replace(
             common, path=scan.absolute(),
             images={label: for_scan(path, scan).absolute() for label, path in images.items()},
-            reference=own(options.reference, scan), noise=own(options.noise, scan), most_frames=options.frames,
+            reference=own(options.reference, scan), noise=own(options.noise, scan), max_frames=options.frames,
             with_pictures=number < N_ILLUSTRATED, with_costs=not number,
         )
         for number, scan in enumerate(options.input)

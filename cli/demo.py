@@ -36,7 +36,7 @@ def _maps(options: Namespace, output: Path) -> None:
         print(f"Simulating {len(scan.images)} contrasts at R = {options.acceleration:g}")
         readouts = list(scan.readouts())
         for gadget in gadgets:
-            gadget.rehearse()
+            gadget.warm_up()
         started = time.perf_counter()
         images = run_messages(gadgets, Header.parse(scan.xml), readouts)
         seconds, result = time.perf_counter() - started, by_role(images)

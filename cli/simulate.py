@@ -16,7 +16,7 @@ from ..simulation.mapping_scan import MappingScan
 from ..simulation.radial import Protocol, SimulatedFrame
 from ..simulation.raw_scan import N_NOISE_READOUTS, RawScan
 from ..simulation.sources import load_cines
-from ..simulation.truth import MOST_FRAMES, Truth
+from ..simulation.truth import MAX_FRAMES, Truth
 
 
 def scan_of(options: Namespace) -> RawScan:
@@ -60,7 +60,7 @@ def _radial(options: Namespace, path: Path, truth: list[Array] | None) -> tuple[
     scan, objects, planes, maps = scan_of(options), list[Array](), list[int](), dict[int, Array]()
 
     def keep(plane: int, frame: SimulatedFrame) -> None:
-        if len(objects) < MOST_FRAMES:
+        if len(objects) < MAX_FRAMES:
             objects.append(frame.image.astype(np.complex64))
             planes.append(plane)
             maps[plane] = frame.maps

@@ -11,7 +11,7 @@ from .regions import Regions
 from .report import Case
 from .statistics import bland_altman
 
-MOST_POINTS = 1500
+MAX_POINTS = 1500
 Results = Mapping[str, Array]  # by role, each (contrasts, slices, y, x)
 
 
@@ -57,7 +57,7 @@ def map_case(
                 scores[f"in {region}, the reference's mean, ms"] = float(expected[middle][disc].mean())
             case.scores[method] |= {f"{name} {key}": value for key, value in scores.items()}
         if with_pictures and maps:
-            top, step = 1.15 * float(np.percentile(expected[tissue], 95)), -(-int(tissue.sum()) // MOST_POINTS)
+            top, step = 1.15 * float(np.percentile(expected[tissue], 95)), -(-int(tissue.sum()) // MAX_POINTS)
             shown = {key: (values * tissue)[middle] for key, values in ({"reference": expected} | maps).items()}
             errors = {method: ((values - expected) * tissue)[middle] for method, values in maps.items()}
             points = {

@@ -22,7 +22,7 @@ from .movies import (
 from .regions import Regions
 from .report import Case
 
-MOST_SHOWN = 60
+MAX_SHOWN = 60
 N_GRIDDED_FRAMES = 3
 SPOKE_COUNTS = 10, 16, 25, 40, 63, 100, 160, 250, 400
 SAME_TIME_S = 0.004  # time stamps count in 2.5 ms
@@ -136,8 +136,8 @@ class MovieCase:
         curves: dict[str, tuple[list[int], dict[str, list[float]]]],
     ) -> None:
         everything, white = {"reference": self.reference} | shown, 1.4 * brightness(self.reference[-1])
-        first = self.planes[1].start - MOST_SHOWN // 3 if len(self.planes) > 1 else len(self.reference) - MOST_SHOWN
-        frames = slice(max(0, first), max(0, first) + MOST_SHOWN)
+        first = self.planes[1].start - MAX_SHOWN // 3 if len(self.planes) > 1 else len(self.reference) - MAX_SHOWN
+        frames = slice(max(0, first), max(0, first) + MAX_SHOWN)
         case.movies = {name: figures.strip(movie[frames], white) for name, movie in everything.items()}
         case.n_frames = len(self.reference[frames])
         column = int(np.square(np.diff(heart(self.reference)[self.steady], axis=0)).sum((0, 1)).argmax())

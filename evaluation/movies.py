@@ -9,8 +9,8 @@ from skimage.metrics import structural_similarity
 from ..mri.arrays import Array, crop
 
 SHADING_DEGREE = 3
-MOST_LAG_FRAMES = 10
-LEAST_LAG_FRAMES = 16  # in fewer, streaks outweigh the motion
+MAX_LAG_FRAMES = 10
+MIN_LAG_FRAMES = 16  # in fewer, streaks outweigh the motion
 NEW_PLANE = 0.8  # the correlation of consecutive frames below which the plane has changed
 
 
@@ -39,8 +39,8 @@ def frame_errors(images: Array, reference: Array) -> dict[str, Array]:
 
 def lag_frames(images: Array, reference: Array) -> float:
     """The delay at which the movie's motion best follows the reference's, interpolated between frames."""
-    reach = min(MOST_LAG_FRAMES, len(images) // 3)
-    if len(images) < LEAST_LAG_FRAMES:
+    reach = min(MAX_LAG_FRAMES, len(images) // 3)
+    if len(images) < MIN_LAG_FRAMES:
         return np.nan
     shifts, own = np.arange(-2, reach + 1), slice(reach, len(images) - 2)
     moving = images[own] - images[own].mean(0)

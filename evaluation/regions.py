@@ -7,7 +7,7 @@ import numpy as np
 
 from ..mri.arrays import Array
 
-MOST_REGIONS = 64
+MAX_REGIONS = 64
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Regions:
                 numbers = ()
             if len(numbers) not in (3, 4) or not np.isfinite(numbers).all() or not 0 < len(name.strip()) <= 40:
                 raise ValueError(f"region {line[:60]!r} is neither NAME=x,y,radius nor NAME=x0,y0,x1,y1")
-            if name.strip() in shapes or len(shapes) == MOST_REGIONS:
-                raise ValueError(f"there may be {MOST_REGIONS} regions, each with a name of its own: {line[:60]!r}")
+            if name.strip() in shapes or len(shapes) == MAX_REGIONS:
+                raise ValueError(f"there may be {MAX_REGIONS} regions, each with a name of its own: {line[:60]!r}")
             shapes[name.strip()] = numbers
         return cls(shapes)
 

@@ -15,7 +15,7 @@ from ..mrd.header import Header
 from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
 
-MOST_GIF_READOUTS = 100_000
+MAX_GIF_READOUTS = 100_000
 BLOCK_BYTES = 4 << 20
 Writer = Callable[[Iterable[ismrmrd.Image], Path, Header], None]
 
@@ -26,8 +26,8 @@ def writer_for(path: Path, n_readouts: int) -> Writer:
     suffix = ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
     if suffix not in writers:
         raise ValueError(f"the output's suffix picks its format, and must be one of {', '.join(writers)}")
-    if suffix == ".gif" and n_readouts > MOST_GIF_READOUTS:
-        raise ValueError(f"a GIF is built in memory, from at most {MOST_GIF_READOUTS} readouts; write .h5 instead")
+    if suffix == ".gif" and n_readouts > MAX_GIF_READOUTS:
+        raise ValueError(f"a GIF is built in memory, from at most {MAX_GIF_READOUTS} readouts; write .h5 instead")
     return writers[suffix]
 
 

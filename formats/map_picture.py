@@ -13,8 +13,8 @@ from PIL import Image
 
 from ..mrd.image_attributes import MAP_ROLES, role_of, unscaled
 
-MOST_SLICES = 8
-MOST_CONTRASTS = 3
+MAX_SLICES = 8
+MAX_CONTRASTS = 3
 COLOURS = {"T1": "magma", "T2": "viridis", "T1RHO": "viridis"}
 
 
@@ -27,10 +27,10 @@ def save_picture(images: Sequence[ismrmrd.Image], path: Path) -> None:
     for image in images:
         slices[image.slice, image.repetition, image.phase][role_of(image)].append(image)
     keys, rows = sorted(slices), []
-    for own in (slices[keys[number]] for number in _spread(len(keys), MOST_SLICES)):
+    for own in (slices[keys[number]] for number in _spread(len(keys), MAX_SLICES)):
         contrasts = own["MOCO"] or own["Image"]
         maps = [image for name in MAP_ROLES for role in (name, f"{name}SD") for image in own[role][:1]]
-        rows.append([contrasts[number] for number in _spread(len(contrasts), MOST_CONTRASTS)] + maps)
+        rows.append([contrasts[number] for number in _spread(len(contrasts), MAX_CONTRASTS)] + maps)
     n_columns = max(map(len, rows))
     figure = Figure((2.9 * n_columns, 2.7 * len(rows)), dpi=100, layout="constrained")
     for row, panels in zip(rows, figure.subplots(len(rows), n_columns, squeeze=False), strict=True):

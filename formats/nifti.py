@@ -12,7 +12,7 @@ from ..mrd.image_attributes import MAP_ROLES, role_of, unscaled
 from ..mri.arrays import Array
 from .geometry import in_plane_geometry
 
-MOST_VOLUMES = 32767
+MAX_VOLUMES = 32767
 TOLERANCE_MM = 0.1
 
 
@@ -22,8 +22,8 @@ def write_volumes(images: Iterable[ismrmrd.Image], path: Path) -> None:
     for image in images:
         own = series[role_of(image), image.image_series_index][image.slice]
         own.append(image)
-        if len(own) > MOST_VOLUMES:
-            raise ValueError(f"NIfTI holds at most {MOST_VOLUMES} images of a slice; write .h5")
+        if len(own) > MAX_VOLUMES:
+            raise ValueError(f"NIfTI holds at most {MAX_VOLUMES} images of a slice; write .h5")
     cut = path.name.lower().rindex(".nii")
     keys = sorted(series, key=lambda key: (key[0] not in MAP_ROLES, key[1]))
     for key in keys:

@@ -44,7 +44,7 @@ class Gadget:
         """The operations that a compressed frame like this costs it, for `kostal compare`. The front end counts 0."""
         return 0
 
-    def rehearse(self) -> None:
+    def warm_up(self) -> None:
         """Compile, before any scan waits for them, the kernels that two frames of noise would not reach."""
 
 

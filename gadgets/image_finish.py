@@ -5,7 +5,7 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
-from ..mrd.image_attributes import MOST_INTEGER, TISSUE_LEVEL, display_meta, typed
+from ..mrd.image_attributes import MAX_INTEGER, TISSUE_LEVEL, display_meta, typed
 from ..mri.arrays import Array, brightness, crop
 from .gadget import Gadget
 from .messages import CoilImages, Message
@@ -38,7 +38,7 @@ class ImageFinish(Gadget):
                 raise ValueError("the reconstruction gave values that are not finite")
             count += 1
             if message.head.image_type == ismrmrd.IMTYPE_PHASE:
-                gain, offset = ((MOST_INTEGER + 1) / (2 * np.pi), 2048) if self.pixel_type == "uint16" else (1, 0)
+                gain, offset = ((MAX_INTEGER + 1) / (2 * np.pi), 2048) if self.pixel_type == "uint16" else (1, 0)
                 yield self._image(message, pixels * gain + offset, count, gain, offset, (offset, 2 * np.pi * gain))
                 continue
             now = brightness(np.abs(pixels[:, ::2, ::2]).max(0))

@@ -9,7 +9,7 @@ from ..models.flops import network_flops
 from ..models.reconstructors import LiveReconstructor
 from ..models.runtime import Device, load_model
 from ..mri.compute.operations import fft_flops, projection_flops
-from ..mri.realtime.beat_memory import LEAST_LAG, BeatMemory
+from ..mri.realtime.beat_memory import MIN_LAG, BeatMemory
 from ..mri.realtime.device_tracking import draw_points
 from .gadget import FrameGadget
 from .messages import CoilImages, Frame
@@ -56,8 +56,8 @@ class KostalLive(FrameGadget):
     def after_frame(self) -> None:
         self._reconstruct.prepare()
 
-    def rehearse(self) -> None:
-        memory, images = BeatMemory((32, 32)), np.random.default_rng(0).random((LEAST_LAG + 3, 32, 32), np.float32)
+    def warm_up(self) -> None:
+        memory, images = BeatMemory((32, 32)), np.random.default_rng(0).random((MIN_LAG + 3, 32, 32), np.float32)
         for image in images:
             memory(image)
         draw_points(images[0], np.zeros((0, 3)), images[1], images[2], np.zeros((1, 1, 2)), np.ones((1, 1)))

@@ -16,7 +16,7 @@ from .messages import Message
 from .properties import setting
 
 BLOCK = 1 << 16  # pixels fitted at a time
-MOST_WAITING = 1 << 16
+MAX_WAITING = 1 << 16
 # Gadgetron's scale, the window's centre and width in ms, and the scanner's colour table.
 _DISPLAY = {
     "T1": (1, 1300, 1300, "GadgetronT1_IR_{}.pal"),
@@ -65,8 +65,8 @@ class Mapping(SequenceGadget):
                 yield message
             key = message.image_series_index, message.slice, message.repetition, message.phase, message.average
             waiting[key].append(message)
-            if len(waiting) > MOST_WAITING or len(waiting[key]) > MOST_WAITING:
-                raise ValueError(f"more than {MOST_WAITING} images or slices wait to be mapped")
+            if len(waiting) > MAX_WAITING or len(waiting[key]) > MAX_WAITING:
+                raise ValueError(f"more than {MAX_WAITING} images or slices wait to be mapped")
             # Only `Pgds` says how many contrasts there are. Other images wait for the end of the scan.
             if (earlier := Protocol.from_meta(waiting[key][0].meta)) and len(
                 waiting[key]

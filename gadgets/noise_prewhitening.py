@@ -10,7 +10,7 @@ from ..mri.noise import bandwidth_gain, whitened, whitening_matrix
 from .gadget import Gadget
 from .messages import Message, Notice
 
-LEAST_SAMPLES_A_CHANNEL = 4
+MIN_SAMPLES_A_CHANNEL = 4
 
 
 @dataclass
@@ -55,6 +55,6 @@ class NoisePrewhitening(Gadget):
             if store.given:
                 raise ValueError(f"the noise file does not hold this scan's {n_channels} channels")
             return None, f"the noise was not measured on this scan's {n_channels} channels"
-        if noise.n_samples < LEAST_SAMPLES_A_CHANNEL * n_channels:
+        if noise.n_samples < MIN_SAMPLES_A_CHANNEL * n_channels:
             return None, f"{noise.n_samples} noise samples are too few for {n_channels} channels"
         return noise, ""

@@ -14,14 +14,14 @@ from ..models.runtime import Device, load_model
 from ..mrd.image_attributes import TISSUE_LEVEL, display_meta
 from ..mrd.readouts import is_calibration, is_imaging
 from ..mri.arrays import Array
-from ..mri.mapping.cartesian_slice import Plane, prepare_plane
+from ..mri.mapping.cartesian_slice import CartesianSlice, prepare_slice
 from .cartesian.grid import Grid, Line
-from .cartesian.sequence import MOST_CONTRASTS, Protocol, SequenceGadget
+from .cartesian.sequence import MAX_CONTRASTS, Protocol, SequenceGadget
 from .cartesian.shot_timing import measured_timing
 from .messages import Message, Notice
 from .properties import setting
 
-MOST_BYTES = 32 << 30
+MAX_BYTES = 32 << 30
 Key = tuple[int, int, int]  # slice, repetition, phase
 
 
@@ -38,7 +38,7 @@ def _contrast(line: Line) -> tuple[int, int]:
     return line.head.idx.set, line.head.idx.contrast
 
 
-def _sampled(model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, plane: Plane) -> Array:
+def _sampled(model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, plane: CartesianSlice) -> Array:
     """It may run on another machine, so it loads the prior and builds the dictionary itself; both are cached."""
     return sample(plane, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed)
 
@@ -83,8 +83,8 @@ class Pgds(SequenceGadget):
                 continue
             grid = grid or Grid(self.scan.header)
             counters = message.idx
-            if (n_bytes := n_bytes + message.data.nbytes) > MOST_BYTES:
-                raise ValueError(f"the scan has more than {MOST_BYTES >> 30} GB of readouts")
+            if (n_bytes := n_bytes + message.data.nbytes) > MAX_BYTES:
+                raise ValueError(f"the scan has more than {MAX_BYTES >> 30} GB of readouts")
             if is_calibration(message):
                 calibration[counters.slice].append(message)
                 continue
@@ -125,7 +125,7 @@ class Pgds(SequenceGadget):
             )
 
         heads = [min(own, key=off_centre).head for own in contrasts]
-        measured = len(heads) <= MOST_CONTRASTS and measured_timing(
+        measured = len(heads) <= MAX_CONTRASTS and measured_timing(
             [line.head for line in lines], [numbers[_contrast(line)] for line in lines], list(map(off_centre, lines))
         )
         protocol = self.protocol(heads, measured or {})
@@ -145,7 +145,7 @@ class Pgds(SequenceGadget):
             else:
                 first = [line for line in calibration if _contrast(line) == _contrast(calibration[0])]
                 references = grid.planes([first], recentre=True)
-        planes = (prepare_plane(*own, self.n_coils, next(references)) for own in grid.planes(contrasts))
+        planes = (prepare_slice(*own, self.n_coils, next(references)) for own in grid.planes(contrasts))
         if self.scan.trial:
             return itertools.repeat(np.ones(next(planes).counts.shape, np.float32), grid.x.recon)
         work = partial(_sampled, self.model, self.device, protocol, self._recipe, self.seed)

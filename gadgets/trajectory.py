@@ -15,10 +15,10 @@ from .messages import FRAMED, Frame, Message, Notice, Preview
 from .properties import setting
 from .radial.angle_step import AngleStep, AngleStepFinder
 from .radial.framing import Framer, Spokes
-from .radial.sampling import LEAST_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
+from .radial.sampling import MIN_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
 
-MOST_CHANNELS = 256
-MOST_SAMPLES = 8192
+MAX_CHANNELS = 256
+MAX_SAMPLES = 8192
 QUIET_FRAMES = 30  # between two notices of folding
 
 
@@ -61,12 +61,10 @@ class Trajectory(Gadget):
             raise ValueError(f"the scan is {kind[:20].capitalize()}; this pipeline takes 2-D radial scans")
         if readout.idx.kspace_encode_step_2 and self.scan.header.number("encoding/encodedSpace/matrixSize/z", 1) > 1:
             raise ValueError("the scan is 3-D; this pipeline takes 2-D radial scans")
-        if not (
-            1 <= readout.active_channels <= MOST_CHANNELS and LEAST_SAMPLES <= kept.stop - kept.start <= MOST_SAMPLES
-        ):
+        if not (1 <= readout.active_channels <= MAX_CHANNELS and MIN_SAMPLES <= kept.stop - kept.start <= MAX_SAMPLES):
             raise ValueError(
                 f"a readout has {readout.active_channels} channels of {kept.stop - kept.start} samples; "
-                f"the limits are 1 to {MOST_CHANNELS} and {LEAST_SAMPLES} to {MOST_SAMPLES}"
+                f"the limits are 1 to {MAX_CHANNELS} and {MIN_SAMPLES} to {MAX_SAMPLES}"
             )
 
     def _preview(self, framer: Framer, state: "_State") -> Iterator[Preview]:

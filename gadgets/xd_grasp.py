@@ -14,9 +14,9 @@ from .messages import Frame, Message, Notice
 from .properties import setting
 
 ECG, BELT = 0, 2
-LEAST_S = 4.0
+MIN_S = 4.0
 TRIAL_SPOKES = 4000
-MOST_BYTES = 4 << 30
+MAX_BYTES = 4 << 30
 BEAT_LIMITS_S = 0.25, 2.5
 
 
@@ -57,8 +57,8 @@ class XdGrasp(Gadget):
             frames.append(message)
             if self.scan.trial and len(frames) * len(message.heads) > TRIAL_SPOKES:
                 break
-            if len(frames) * message.kspace.nbytes > MOST_BYTES:
-                raise ValueError(f"XD-GRASP holds at most {MOST_BYTES >> 30} GB of one plane's spokes")
+            if len(frames) * message.kspace.nbytes > MAX_BYTES:
+                raise ValueError(f"XD-GRASP holds at most {MAX_BYTES >> 30} GB of one plane's spokes")
         if frames:
             yield from self._plane(frames, waveforms, last=True)
 
@@ -68,8 +68,8 @@ class XdGrasp(Gadget):
         times = np.array([seconds_between(first_stamp, head.acquisition_time_stamp) for head in heads])
         if not times.any():
             times = np.arange(len(heads)) * self.scan.header.number("sequenceParameters/TR", 0) / 1000
-        if times[-1] < LEAST_S:
-            text = f"XD-GRASP needs {LEAST_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.1f} s"
+        if times[-1] < MIN_S:
+            text = f"XD-GRASP needs {MIN_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.1f} s"
             if last and not self._succeeded:
                 raise ValueError(text)
             yield Notice(f"{text}; that part has no reference")

@@ -11,7 +11,7 @@ from numba.np.unsafe import ndarray
 
 from ..mri.arrays import Array
 from ..mri.compute.compiled import kernel, routine
-from ..mri.compute.threads import in_parts
+from ..mri.compute.threads import parallel_map
 from .pixel_rules import PixelRule
 
 # Pixels pass through a table with a row for each plane. Its constant width shows the compiler that rows do not overlap.
@@ -32,13 +32,13 @@ def fused(rule: PixelRule, convolve: Stage) -> Stage:
         if [image.shape for image in images] != [(batch, n, height, width) for n in rule.channels]:
             raise ValueError("the images of a stage differ in size")
         groups = tuple(np.empty((batch, n, height, width), np.float32) for n in rule.groups)
-        in_parts(lambda lines: before(images, groups, lines.start, lines.stop), batch * height)
+        parallel_map(lambda lines: before(images, groups, lines.start, lines.stop), batch * height)
         cells, hidden = convolve(*groups, *inputs[len(images) :])
         patch = height // cells.shape[2]
         if cells.shape != (batch, rule.n_fine * patch**2 + rule.n_shared, height / patch, width / patch):
             raise ValueError("the model's output does not fit its kind of network; export it again")
         result = np.empty((batch, rule.n_results, height, width), np.float32)
-        in_parts(lambda lines: after(images, cells, (result,), lines.start, lines.stop), batch * height)
+        parallel_map(lambda lines: after(images, cells, (result,), lines.start, lines.stop), batch * height)
         return [result, hidden]
 
     return stage

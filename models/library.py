@@ -10,7 +10,7 @@ PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Registry:
     noun: str
     suffix: str
     shipped: Path
@@ -42,4 +42,4 @@ class Shelf:
         return self.installed / (name + self.suffix)
 
 
-MODELS = Shelf("model", ".onnx", Path(__file__).with_name("weights"))
+MODELS = Registry("model", ".onnx", Path(__file__).with_name("weights"))

@@ -28,7 +28,7 @@ class LiveState(NamedTuple):
     coarse_hidden: Any
 
 
-class LiveOutlook(NamedTuple):
+class Prediction(NamedTuple):
     """Before a frame: all that can be worked out without its spokes."""
 
     state: LiveState  # with the new forecast, means and hidden state
@@ -38,7 +38,7 @@ class LiveOutlook(NamedTuple):
     coarse_forecast: Any
 
 
-class LiveSketch(NamedTuple):
+class CoarseEstimate(NamedTuple):
     """After the coarse stages, which need only a frame's early spokes."""
 
     state: LiveState  # whose image and hidden state still await the full stage
@@ -63,7 +63,7 @@ def _halved(images: Any) -> Any:
     return images
 
 
-def look_ahead(state: LiveState, stage: Callable[..., Any], recalled: Any, fft: Any) -> LiveOutlook:
+def predict(state: LiveState, stage: Callable[..., Any], recalled: Any, fft: Any) -> Prediction:
     """The forecast `stage`, on what a `BeatMemory` has `recalled`. `fft` is SciPy's module or PyTorch's."""
     real = state.image[:, :1]
     forecast, hidden = stage(real, state.earlier, state.forecast, recalled, state.hidden)
@@ -76,26 +76,26 @@ def look_ahead(state: LiveState, stage: Callable[..., Any], recalled: Any, fft: 
         mean=state.mean + MEAN_RATE * (real - state.mean),
         coarse_mean=state.coarse_mean + MEAN_RATE * (state.coarse - state.coarse_mean),
     )
-    return LiveOutlook(state, expected, bands, bands.coarse(), _halved(forecast))
+    return Prediction(state, expected, bands, bands.coarse(), _halved(forecast))
 
 
-def sketch_live(
-    outlook: LiveOutlook,
+def estimate_coarse(
+    prediction: Prediction,
     stages: Sequence[Callable[..., Any]],
     residual: Callable[[Any], Any],
     rescale: Any = None,
-) -> LiveSketch:
+) -> CoarseEstimate:
     """The coarse stages. Motion lies mostly in the inner half of k-space, where it is found at a quarter of the cost.
 
-    `residual` gives A^H W (y - A x) at half the resolution. `rescale` converts the outlook to the frame's scale.
+    `residual` gives A^H W (y - A x) at half the resolution. `rescale` converts the prediction to the frame's scale.
     """
 
     def scaled(*images: Any) -> Sequence[Any]:
         return images if rescale is None else [image * rescale for image in images]
 
-    state = outlook.state
+    state = prediction.state
     start, earlier, coarse_mean, coarse_forecast = scaled(
-        outlook.coarse_expected, state.coarse_earlier, state.coarse_mean, outlook.coarse_forecast
+        prediction.coarse_expected, state.coarse_earlier, state.coarse_mean, prediction.coarse_forecast
     )
     coarse, coarse_hidden = start, state.coarse_hidden
     for stage in stages:
@@ -103,15 +103,17 @@ def sketch_live(
             coarse, residual(coarse), earlier, coarse_mean, coarse_forecast, coarse_hidden, state.hidden
         )
         earlier = start[:, :1]
-    image = outlook.bands.with_coarse(coarse, rescale)
-    before, expected, mean, forecast = scaled(state.image[:, :1], outlook.expected[:, :1], state.mean, state.forecast)
+    image = prediction.bands.with_coarse(coarse, rescale)
+    before, expected, mean, forecast = scaled(
+        state.image[:, :1], prediction.expected[:, :1], state.mean, state.forecast
+    )
     state = LiveState(image, before, forecast, mean, state.hidden, coarse[:, :1], earlier, coarse_mean, coarse_hidden)
-    return LiveSketch(state, expected)
+    return CoarseEstimate(state, expected)
 
 
-def finish_live(sketch: LiveSketch, stage: Callable[..., Any], residual: Any) -> LiveState:
-    """The stage at full resolution. `residual` is that of the sketch's image, for all the frame's spokes."""
-    state, expected = sketch
+def finish_live(estimate: CoarseEstimate, stage: Callable[..., Any], residual: Any) -> LiveState:
+    """The stage at full resolution. `residual` is that of the coarse estimate's image, for all the frame's spokes."""
+    state, expected = estimate
     image, hidden = stage(
         state.image, residual, expected, state.mean, state.forecast, state.hidden, state.coarse_hidden
     )

@@ -10,13 +10,13 @@ from ..mri.arrays import Array
 
 FORMAT = 1
 TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
-MOST_INTEGER = 4095
+MAX_INTEGER = 4095
 MAP_ROLES = "T1", "T2", "T1RHO"
 DERIVED_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK", "MOCO"}
 
 
 def typed(pixels: Array, pixel_type: str) -> Array:
-    return (np.rint(pixels).clip(0, MOST_INTEGER) if pixel_type == "uint16" else pixels).astype(pixel_type)
+    return (np.rint(pixels).clip(0, MAX_INTEGER) if pixel_type == "uint16" else pixels).astype(pixel_type)
 
 
 def display_meta(

@@ -11,7 +11,7 @@ from ..mri.noise import channel_products
 from .header import Header
 from .readouts import kept_samples
 
-MOST_KEPT = 64
+MAX_KEPT = 64
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class NoiseStore:
         with self._lock:
             self._kept.pop(measurement_id, None)
             self._kept[measurement_id] = noise
-            if len(self._kept) > MOST_KEPT:
+            if len(self._kept) > MAX_KEPT:
                 del self._kept[next(iter(self._kept))]
 
     def find(self, measurement_id: str) -> Noise | None:

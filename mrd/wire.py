@@ -17,8 +17,8 @@ from ismrmrd import hdf5
 from ..mri.arrays import Array
 from .readouts import MrdMessage
 
-MOST_TEXT_BYTES = 16 << 20
-MOST_DATA_BYTES = 64 << 20
+MAX_TEXT_BYTES = 16 << 20
+MAX_DATA_BYTES = 64 << 20
 
 
 class Id(IntEnum):
@@ -71,7 +71,7 @@ class Reader:
                     f"message id {number} is not one that this server reads; it takes readouts, waveforms and images"
                 )
 
-    def _array(self, shape: tuple[int, ...], dtype: Any, most: int = MOST_DATA_BYTES) -> Array:
+    def _array(self, shape: tuple[int, ...], dtype: Any, most: int = MAX_DATA_BYTES) -> Array:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if size > most:
             raise ValueError(f"a message announces {size} bytes; the limit is {most}")
@@ -90,7 +90,7 @@ class Reader:
         return struct.unpack(layout, self._bytes(struct.calcsize(layout)))[0]
 
     def _text(self, length_layout: str) -> bytes:
-        return self._array((self._number(length_layout),), np.uint8, MOST_TEXT_BYTES).tobytes().rstrip(b"\0")
+        return self._array((self._number(length_layout),), np.uint8, MAX_TEXT_BYTES).tobytes().rstrip(b"\0")
 
     def _structure(self, kind: Any) -> Any:
         return kind.from_buffer_copy(self._bytes(ctypes.sizeof(kind)))
@@ -132,7 +132,7 @@ def _unpacked(packed: Array, count: int) -> Array:
         stated != count
         or not 1 <= bits <= 32
         or count * bits > 8 * (len(packed) - prefix.size)
-        or 4 * count > MOST_DATA_BYTES
+        or 4 * count > MAX_DATA_BYTES
     ):
         raise ValueError("a compressed readout does not have the size that its header states")
     padded = np.concatenate([packed[prefix.size :], np.zeros(8, np.uint8)])

@@ -50,13 +50,13 @@ def to_images(kspace: Array) -> Array:
     return fft.fftshift(fft.ifft2(fft.ifftshift(kspace, (-2, -1)), norm="ortho", overwrite_x=True), (-2, -1))
 
 
-def to_planes(values: Array) -> Array:
+def to_real_imag(values: Array) -> Array:
     """Complex (..., y, x) as float32 (..., 2, y, x), the layout of networks and vectorised loops."""
     return np.stack([values.real, values.imag], -3).astype(np.float32, copy=False)
 
 
-def from_planes(planes: Array) -> Array:
-    """The inverse of `to_planes`."""
+def from_real_imag(planes: Array) -> Array:
+    """The inverse of `to_real_imag`."""
     values = np.empty(planes.shape[:-3] + planes.shape[-2:], np.complex64)
     values.real, values.imag = planes[..., 0, :, :], planes[..., 1, :, :]
     return values

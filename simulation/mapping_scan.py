@@ -17,7 +17,7 @@ from .cine import smooth_field
 from .receivers import channel_mixing, complex_noise, random_maps
 
 BEAT_MS, TR_MS, FLIP_DEG, SHOT = 1000.0, 3.28, 35.0, 32
-MOST_SAMPLES = 1 << 27
+MAX_SAMPLES = 1 << 27
 # The sequence, its times, and the heartbeat of each contrast with the length of a cycle.
 _PROTOCOLS: dict[str, tuple[tuple[float, ...], tuple[int, ...]]] = {
     "spin_echo": (tuple(12.0 * echo for echo in range(1, 11)), tuple(range(11))),
@@ -87,8 +87,8 @@ class MappingScan:
         self._rng = rng = np.random.default_rng(seed)
         self.times_ms, self._beats = _PROTOCOLS[sequence]
         n_contrasts, self._spin_echo = len(self._beats) - 1, sequence == "spin_echo"
-        if n_contrasts * n_channels * n_partitions * size**2 > MOST_SAMPLES:
-            raise ValueError(f"a simulated mapping scan has at most {MOST_SAMPLES} samples; make it smaller")
+        if n_contrasts * n_channels * n_partitions * size**2 > MAX_SAMPLES:
+            raise ValueError(f"a simulated mapping scan has at most {MAX_SAMPLES} samples; make it smaller")
         self.sampled = variable_density(n_contrasts, (n_partitions, size), acceleration, rng)
         self._n_shots = -(-self.sampled[0].sum() // SHOT)
         density, tissue = chest(size, n_partitions, rng)

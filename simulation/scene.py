@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..mri.arrays import Array, positions
 from ..mri.compute.compiled import kernel
 from ..mri.radial.coil_maps import enlarge
-from ..mri.realtime.warping import keys
+from ..mri.realtime.warping import bicubic_weights
 from .cine import Cine, contraction, smooth_field
 from .receivers import NODES, random_maps
 
@@ -24,7 +24,10 @@ def resample(image: Array, rows: Array, columns: Array) -> Array:
             row, column = int(np.floor(rows[i, j])), int(np.floor(columns[i, j]))
             if not (1 <= row < image.shape[0] - 2 and 1 <= column < image.shape[1] - 2):
                 continue
-            down, across = keys(np.float32(rows[i, j] - row)), keys(np.float32(columns[i, j] - column))
+            down, across = (
+                bicubic_weights(np.float32(rows[i, j] - row)),
+                bicubic_weights(np.float32(columns[i, j] - column)),
+            )
             for a in range(4):
                 line = image[row + a - 1]
                 values[i, j] += down[a] * (

@@ -12,7 +12,7 @@ from ..mri.arrays import Array
 
 FORMAT = 1
 GROUP = "kostal_truth"
-MOST_FRAMES = 3000  # that are kept of a radial scan
+MAX_FRAMES = 3000  # that are kept of a radial scan
 
 
 @dataclass

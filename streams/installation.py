@@ -24,19 +24,19 @@ def register(source: Path, name: str | None = None, force: bool = False) -> Path
     if source.suffix == MODELS.suffix:
         from ..models.runtime import load_model
 
-        shelf = MODELS
+        registry = MODELS
         load_model(str(source))
     elif source.suffix == PIPELINES.suffix:
-        shelf = PIPELINES
+        registry = PIPELINES
         Pipeline.parse(source.read_bytes()).gadgets()
     elif source.suffix == SEQUENCES.suffix:
-        shelf = SEQUENCES
+        registry = SEQUENCES
         read_sequence(source)
         if (name or source.stem).lower() in KINDS:
             raise ValueError(f"{name or source.stem!r} is a built-in sequence; choose another name with --name")
     else:
         raise ValueError(f"{source} is neither a model (.onnx) nor a pipeline (.xml) nor a sequence (.txt)")
-    target = shelf.place_for(name or source.stem)
+    target = registry.place_for(name or source.stem)
     target.parent.mkdir(parents=True, exist_ok=True)
     with new_output(target, force, [source]) as scratch:
         shutil.copyfile(source, scratch)

@@ -17,11 +17,11 @@ def run(connection: Any) -> None:
     with starting_up():
         from ..gadgets.chain.pipeline import Pipeline
         from ..mrd.wire import Id, Text
-        from .server import rehearse
+        from .server import warm_up_pipeline
         from .session import Service, Session
 
         with threadpool_limits(1, "blas"), contextlib.suppress(ValueError, OSError):  # the session reports it
-            rehearse(Pipeline.from_peer(connection.raw_bytes.config), 32)  # while the scanner prepares
+            warm_up_pipeline(Pipeline.from_peer(connection.raw_bytes.config), 32)  # while the scanner prepares
     link = connection.socket.socket
     already_read = [Text(Id.CONFIG_TEXT, connection.raw_bytes.config), Text(Id.HEADER, connection.raw_bytes.header)]
     connection.socket.close = link.close  # the session sends the close message, and a second would be an error

@@ -9,7 +9,7 @@ from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message
 from ..mrd.readouts import is_imaging, seconds_between
 
-MOST_BYTES = 128 << 20
+MAX_BYTES = 128 << 20
 BEHIND_S = 0.2
 CAUGHT_UP_S = 0.04
 STRAINED_S = 0.5
@@ -76,8 +76,8 @@ class ReadAhead:
                 )
                 with self._changed:
                     if is_imaging(message):
-                        self._pace.note(message.acquisition_time_stamp, arrival, self._bytes > MOST_BYTES)
-                    self._changed.wait_for(lambda: self._bytes <= MOST_BYTES or self._abandoned)
+                        self._pace.note(message.acquisition_time_stamp, arrival, self._bytes > MAX_BYTES)
+                    self._changed.wait_for(lambda: self._bytes <= MAX_BYTES or self._abandoned)
                     if not self._abandoned:
                         self._queue.append((message, size, arrival, self._pace.scan_time))
                         self._bytes += size

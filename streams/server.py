@@ -16,7 +16,7 @@ from ..mrd.wire import Id, Text, encode
 from ..mri.radial.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
 from .session import Service, Session
 
-MOST_CONNECTIONS = 16
+MAX_CONNECTIONS = 16
 STOP_WAIT_S = 10
 log = logging.getLogger("kostal")
 
@@ -28,22 +28,22 @@ def warm_up(service: Service) -> None:
     if default not in [
         Pipeline.load(path) for path in PIPELINES.entries().values() if path.parent == PIPELINES.shipped
     ]:
-        rehearse(service.pipeline(""), 256)
+        warm_up_pipeline(service.pipeline(""), 256)
     for name, path in PIPELINES.entries().items():
         try:
             pipeline = service.pipeline(name)
-            rehearse(pipeline, 32 if pipeline.named("Lalm") else 256)  # it keeps no buffers, and takes seconds
+            warm_up_pipeline(pipeline, 32 if pipeline.named("Lalm") else 256)  # it keeps no buffers, and takes seconds
         except (ValueError, OSError) as error:
             if path.parent == PIPELINES.shipped:
                 raise
             log.warning("installed pipeline %s cannot run: %s", name, error)
 
 
-def rehearse(pipeline: Pipeline, size: int) -> None:
+def warm_up_pipeline(pipeline: Pipeline, size: int) -> None:
     """Check the properties and run two frames of noise, so that kernels are compiled and buffers allocated."""
     gadgets = [Trajectory() if isinstance(gadget, Trajectory) else gadget for gadget in pipeline.gadgets()]
     for gadget in gadgets:
-        gadget.rehearse()
+        gadget.warm_up()
     if any(gadget.whole_scan for gadget in gadgets):
         return
     rng = np.random.default_rng(0)
@@ -70,10 +70,10 @@ def serve(listener: socket.socket, service: Service) -> None:
             except (TimeoutError, ConnectionError):
                 continue
             running = {thread: other for thread, other in running.items() if thread.is_alive()}
-            if len(running) >= MOST_CONNECTIONS:
+            if len(running) >= MAX_CONNECTIONS:
                 log.warning("refused a connection: %d are open", len(running))
                 with link, contextlib.suppress(OSError):
-                    refusal = f"ERROR: kostal: the server already has {MOST_CONNECTIONS} connections\0"
+                    refusal = f"ERROR: kostal: the server already has {MAX_CONNECTIONS} connections\0"
                     link.sendall(encode(Text(Id.TEXT, refusal.encode())) + encode(Text(Id.CLOSE, b"")))
                 continue
             thread = threading.Thread(target=attend, args=(link,), daemon=True, name="kostal-session")

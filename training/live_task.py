@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ..models.live.network import LiveNetwork
-from ..models.recurrence import RUNAWAY, LiveState, blank_live, finish_live, look_ahead, sketch_live
-from ..mri.arrays import Array, to_planes
+from ..models.recurrence import RUNAWAY, LiveState, blank_live, estimate_coarse, finish_live, predict
+from ..mri.arrays import Array, to_real_imag
 from ..mri.radial.sense import EARLY_SHARE, SenseFrame, SenseTracker
 from ..mri.realtime.beat_memory import BeatMemory
 from .examples import Example
@@ -38,7 +38,7 @@ def prepare_live(examples: Iterator[Example]) -> Iterator[LiveExample]:
             tracker = SenseTracker(example.truth.shape[1:], EARLY_SHARE)
         frame = tracker(example.kspace, example.trajectory)
         truth = (frame.full.maps.dense().conj() * example.truth).sum(0) / frame.scale
-        yield LiveExample(frame, to_planes(truth), example.age)
+        yield LiveExample(frame, to_real_imag(truth), example.age)
 
 
 def run_live(
@@ -59,9 +59,9 @@ def run_live(
     *coarse, full, forecast = network.stages
     # A new plane begins from a blank state, and so does one that has run away.
     going_on = (rescale > 0) & (state.image.detach().square().mean((1, 2, 3), keepdim=True) < RUNAWAY**2)
-    outlook = look_ahead(LiveState(*(part * going_on for part in state)), forecast, recalled * going_on, torch.fft)
-    sketch = sketch_live(outlook, coarse, residual([frame.coarse for frame in frames]), rescale)
-    state = finish_live(sketch, full, residual([frame.full for frame in frames])(sketch.state.image))
+    prediction = predict(LiveState(*(part * going_on for part in state)), forecast, recalled * going_on, torch.fft)
+    estimate = estimate_coarse(prediction, coarse, residual([frame.coarse for frame in frames]), rescale)
+    state = finish_live(estimate, full, residual([frame.full for frame in frames])(estimate.state.image))
     memories = [memory if kept else BeatMemory(shape) for memory, kept in zip(memories, going_on, strict=True)]
     shown = zip(memories, state.image[:, 0].detach().cpu().numpy(), frames, strict=True)
     run = LiveRun(state, memories, stacked([memory(image, frame.scale) for memory, image, frame in shown], device))

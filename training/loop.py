@@ -18,7 +18,7 @@ from ..simulation.cine import Cine
 from .muon import Muon
 from .prior_task import PriorTask
 from .radial_task import RadialTask
-from .recipes import Descent, PriorRecipe, Recipe
+from .recipes import OptimiserSettings, PriorRecipe, Recipe
 
 SAVE_EVERY_S = 60
 _UNAVERAGED = "Unaveraged/{}/weight"
@@ -136,7 +136,7 @@ def _starting_point(recipe: Recipe | PriorRecipe, path: Path, start_from: Path |
     return checkpoint if source == path else Checkpoint(checkpoint.network)
 
 
-def _optimisers(network: Network, recipe: Descent, saved: dict[str, Tensor]) -> list[torch.optim.Optimizer]:
+def _optimisers(network: Network, recipe: OptimiserSettings, saved: dict[str, Tensor]) -> list[torch.optim.Optimizer]:
     named = dict(network.named_parameters())
     matrices = {
         name for name, weight in named.items() if recipe.optimiser == "muon" and weight.ndim == 4 and "head" not in name
@@ -166,7 +166,7 @@ def _optimiser_tensors(network: Network, optimisers: list[torch.optim.Optimizer]
 
 
 def _descend(
-    network: Network, optimisers: list[torch.optim.Optimizer], loss: Tensor, recipe: Descent, step: int
+    network: Network, optimisers: list[torch.optim.Optimizer], loss: Tensor, recipe: OptimiserSettings, step: int
 ) -> bool:
     """One step on the mean gradient of all processes; none, and False, if that is not finite."""
     network.zero_grad()

@@ -26,7 +26,7 @@ class _ProjectedResidual(torch.autograd.Function):
     def apply_all(problems: list[tuple[Projection, SenseProblem]], planes: Tensor, data_weight: int) -> Tensor:
         images = planes.detach().numpy()
         results = [
-            encoding.residual_planes(image, frame.kspace * data_weight, frame.weights)
+            encoding.residual_real_imag(image, frame.kspace * data_weight, frame.weights)
             for (encoding, frame), image in zip(problems, images, strict=True)
         ]
         return torch.from_numpy(np.array(results))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..models.pgds.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
-from ..mri.arrays import Array, to_planes
+from ..mri.arrays import Array, to_real_imag
 from ..simulation.cine import Cine
 from .contrasts import invented_contrasts
 from .recipes import PriorRecipe
@@ -49,7 +49,7 @@ class PriorTask(torch.utils.data.IterableDataset):
             clean = np.zeros((recipe.batch, 2 * n_images, recipe.size, recipe.size), np.float32)
             noise = np.zeros_like(clean)
             for number, index in enumerate(rng.choice(len(chances), recipe.batch, p=chances / chances.sum())):
-                planes = np.concatenate(to_planes(_example(self.cines[index], recipe.size, n_images, rng)))
+                planes = np.concatenate(to_real_imag(_example(self.cines[index], recipe.size, n_images, rng)))
                 clean[number, : len(planes)] = planes
                 noise[number, : len(planes)] = rng.standard_normal(planes.shape, np.float32)
             anywhere = rng.uniform(np.log(SIGMA_MIN), np.log(SIGMA_MAX), recipe.batch)

@@ -11,7 +11,7 @@ from ..models.pgds.score_network import ScoreSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Descent:
+class OptimiserSettings:
     steps: int
     optimiser: Literal["muon", "adam"] = "muon"
     schedule: Literal["decay", "cyclic", "constant"] = "decay"
@@ -36,7 +36,7 @@ class Descent:
 
 
 @dataclass(frozen=True)
-class PriorRecipe(Descent):
+class PriorRecipe(OptimiserSettings):
     network: ScoreSettings
     size: int = 64
     whole_range_share: float = 0.12  # of the examples, whose sigma is drawn from all of 0.01 to 378
@@ -48,7 +48,7 @@ class PriorRecipe(Descent):
 
 
 @dataclass(frozen=True)
-class Recipe(Descent):
+class Recipe(OptimiserSettings):
     network: LiveSettings | KostalSettings
     frames: int = 4  # of each scan a step; gradients flow through these
     scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step

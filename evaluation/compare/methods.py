@@ -26,7 +26,7 @@ class Request:
     regions: Regions = field(default_factory=lambda: Regions({}))
     group: str | None = None
     noise: Path | None = None
-    most_frames: int = 600
+    max_frames: int = 600
     with_pictures: bool = True
     with_costs: bool = True
 

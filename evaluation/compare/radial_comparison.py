@@ -38,7 +38,7 @@ def compare_radial(source: RadialSource) -> list[Case]:
     if others:
         notes += timed_run([NoisePrewhitening(), StockAngles()], source.scan, source.messages()).notices
     if source.cut_short:
-        notes.append(f"Only the first {request.most_frames} frames were compared.")
+        notes.append(f"Only the first {request.max_frames} frames were compared.")
     frames = defaultdict(list)
     for frame in source.frames(request.pipeline("gridding"), source.messages()):
         frames[series_of(frame)].append(frame)

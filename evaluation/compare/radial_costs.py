@@ -27,7 +27,7 @@ def add_costs(source: RadialSource, case: Case) -> None:
     """Time and operations against the number of virtual coils, on the scan's first frames."""
     times, operations = {}, {}
     counts = [count for count in COIL_COUNTS if count <= source.n_channels]
-    n_spokes = N_TIMED_FRAMES * source.most_spokes // source.request.most_frames
+    n_spokes = N_TIMED_FRAMES * source.max_spokes // source.request.max_frames
     seen = itertools.count()
     start = list(itertools.takewhile(lambda m: not is_imaging(m) or next(seen) < n_spokes, source.messages()))
     for method in source.request.methods or DEFAULT_METHODS:

@@ -59,7 +59,7 @@ def _true_coils(source: RadialSource, matrix: Array) -> Iterator[Array]:
     assert source.truth
     arrays = source.truth.arrays
     maps = [enlarge(apply_matrix(matrix, own), source.scan.header.shape, 2) for own in arrays["maps"]]
-    pairs = zip(arrays["planes"], arrays["objects"][: -(-source.most_spokes // int(arrays["spokes"]))], strict=False)
+    pairs = zip(arrays["planes"], arrays["objects"][: -(-source.max_spokes // int(arrays["spokes"]))], strict=False)
     return (maps[plane] * image for plane, image in pairs)
 
 

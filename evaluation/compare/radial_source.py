@@ -34,7 +34,7 @@ class RadialSource:
             raise ValueError(f"{raw.path} holds no imaging readouts")
         self.first_stamp, self.n_channels, self.cut_short = first.acquisition_time_stamp, first.active_channels, False
         framing = request.pipeline("gridding").named("Trajectory")[0].properties["spokes_per_frame"]
-        self.most_spokes = request.most_frames * int(float(framing))
+        self.max_spokes = request.max_frames * int(float(framing))
         self.stamped = any(m.acquisition_time_stamp != self.first_stamp for m in filter(is_imaging, raw.readouts()))
 
     def messages(self) -> Iterator[Message]:
@@ -43,7 +43,7 @@ class RadialSource:
         for number, message in enumerate(self.raw.messages()):
             if is_imaging(message):
                 counts[series := series_of(message)] += 1
-                if counts[series] > self.most_spokes:
+                if counts[series] > self.max_spokes:
                     self.cut_short = True
                     continue
                 if not self.stamped:

@@ -11,8 +11,8 @@ from ...mrd.header import Header
 from ...mrd.readouts import head_of, kept_samples
 from ...mri.arrays import Array, positions, to_centred
 
-MOST_SIDE = 2048
-MOST_SAMPLES = 1 << 28  # of one plane, over its contrasts and channels: 2 GB
+MAX_SIDE = 2048
+MAX_SAMPLES = 1 << 28  # of one plane, over its contrasts and channels: 2 GB
 EDGE_SAMPLES = 2  # beside the missing part of an asymmetric echo, spoiled when oversampling is taken off
 
 
@@ -31,9 +31,9 @@ class Axis:
         )
         wide, shown = (abs(header.number(f"encoding/{s}Space/fieldOfView_mm/{name}", 0)) for s in ("encoded", "recon"))
         grid = round(min(recon * wide / shown, 1e9)) if wide and shown and encoded > 1 else encoded
-        if not 1 <= min(grid, encoded) <= max(grid, encoded, recon) <= MOST_SIDE:
+        if not 1 <= min(grid, encoded) <= max(grid, encoded, recon) <= MAX_SIDE:
             raise ValueError(
-                f"the header's {name} axis needs a grid of {max(grid, encoded, recon)}; the most is {MOST_SIDE}"
+                f"the header's {name} axis needs a grid of {max(grid, encoded, recon)}; the most is {MAX_SIDE}"
             )
         centre = int(header.number(f"encoding/encodingLimits/{counter}/center", 0)) if counter else 0
         return cls(encoded, grid, recon if encoded > 1 else 1, centre or encoded // 2)
@@ -109,9 +109,9 @@ class Grid:
         kz, ky = self.z.places(counters[:, 0], strongest[0]), self.y.places(counters[:, 1], strongest[1])
         used, n_channels = np.flatnonzero((kz >= 0) & (ky >= 0)), len(lines[0].profile)
         counts = np.zeros((len(contrasts), self.z.grid, self.y.grid), np.float32)
-        if counts.size * n_channels * (self.x.recon if self.z.encoded == 1 else 1) > MOST_SAMPLES:
+        if counts.size * n_channels * (self.x.recon if self.z.encoded == 1 else 1) > MAX_SAMPLES:
             raise ValueError(
-                f"one plane of this scan has more than {MOST_SAMPLES} samples over its contrasts and channels"
+                f"one plane of this scan has more than {MAX_SAMPLES} samples over its contrasts and channels"
             )
         np.add.at(counts, (numbers[used], kz[used], ky[used]), 1)
         if not counts.any((1, 2)).all():

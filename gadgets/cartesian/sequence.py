@@ -9,25 +9,25 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ... import pipelines
-from ...models.library import Shelf
+from ...models.library import Registry
 from ...mrd.header import Header
 from ...mrd.readouts import seconds_between
 from ...mri.mapping.relaxation import SignalModel, exponential
-from ...mri.mapping.sequence_text import MOST_CHARACTERS, described_model, parse_sequence
+from ...mri.mapping.sequence_text import MAX_CHARACTERS, described_model, parse_sequence
 from ...mri.mapping.sequences import DECAYS, UNPREPARED_MS, Kind, Timing, named_model
 from ..gadget import Gadget
 from ..properties import parse_properties, setting, unknown
 
-SEQUENCES = Shelf("sequence", ".txt", Path(pipelines.__file__).parent)
+SEQUENCES = Registry("sequence", ".txt", Path(pipelines.__file__).parent)
 KINDS = ("t2", *get_args(Kind))
-MOST_CONTRASTS = 64
+MAX_CONTRASTS = 64
 _META = "KOSTAL_Timing_"
 
 
 def read_sequence(path: Path) -> str:
     """The text of a sequence file, once it has been found valid."""
     with path.open("rb") as file:
-        content = file.read(4 * MOST_CHARACTERS + 1)
+        content = file.read(4 * MAX_CHARACTERS + 1)
     if b"\0" in content:
         raise ValueError(f"{path.name} is not UTF-8 text; save it as that")
     text = content.decode("utf-8-sig", errors="replace")  # only comments may hold more than ASCII
@@ -105,7 +105,7 @@ class SequenceGadget(Gadget):
         else:
             raise unknown("sequence or sequence file", name, [*KINDS, *SEQUENCES.entries()])
 
-    def rehearse(self) -> None:
+    def warm_up(self) -> None:
         exponential(np.arange(3.0)).matcher(np.ones((4, 3)))
 
     def protocol(
@@ -113,9 +113,9 @@ class SequenceGadget(Gadget):
     ) -> Protocol:
         """For contrasts with these headers, of a readout or an image each. Properties come before all else."""
         header, name = self.scan.header, type(self).__name__
-        if not 2 <= len(heads) <= MOST_CONTRASTS:
+        if not 2 <= len(heads) <= MAX_CONTRASTS:
             raise ValueError(
-                f"mapping takes from 2 to {MOST_CONTRASTS} contrasts, counted in `contrast` or `set`; "
+                f"mapping takes from 2 to {MAX_CONTRASTS} contrasts, counted in `contrast` or `set`; "
                 f"the scan has {len(heads)}"
             )
         earlier = Protocol.from_meta(metas[0]) if metas else None

@@ -15,7 +15,7 @@ from ..messages import CoilImages, Frame, Message, Notice, Preview, series_of
 from ..radial.sampling import to_recon_pixels
 from ..trajectory import Trajectory
 
-MOST_SERIES = 128
+MAX_SERIES = 128
 
 
 def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
@@ -87,8 +87,8 @@ def _each_series(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Messa
         for message in messages:
             series = series_of(message)
             if series is not None and series not in branches:
-                if len(branches) == MOST_SERIES:
-                    raise ValueError(f"the scan has more than {MOST_SERIES} slices, sets and contrasts")
+                if len(branches) == MAX_SERIES:
+                    raise ValueError(f"the scan has more than {MAX_SERIES} slices, sets and contrasts")
                 branches[series] = _Fed(run) if branches else first
             yield from (
                 (message,)

@@ -8,7 +8,7 @@ from typing import Literal, get_type_hints
 from xml.etree import ElementTree
 
 from ... import pipelines
-from ...models.library import PLAIN_NAME, Shelf
+from ...models.library import PLAIN_NAME, Registry
 from ...mrd.header import parse_xml
 from ..gadget import Gadget
 from ..properties import describe, parse_properties, setting, unknown
@@ -16,8 +16,8 @@ from .registry import find_gadget
 
 FORMAT = "1"
 DEFAULT = "kostal_live"
-MOST_GADGETS = 64
-PIPELINES = Shelf("pipeline", ".xml", Path(pipelines.__file__).parent)
+MAX_GADGETS = 64
+PIPELINES = Registry("pipeline", ".xml", Path(pipelines.__file__).parent)
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Pipeline:
                 )
             root = inner
         stages = [Stage("Chain", "Chain", Chain, _properties(root, {"gadget", "include"}))]
-        for element in [child for child in root if child.tag != "property"][: MOST_GADGETS + 1]:
+        for element in [child for child in root if child.tag != "property"][: MAX_GADGETS + 1]:
             if element.tag == "include":
                 if included:
                     raise ValueError("an included pipeline cannot include another")
@@ -88,8 +88,8 @@ class Pipeline:
                     _properties(element, {"name", "classname", "dll"}),
                 )
             )
-        if not 0 < len(stages) - 1 <= MOST_GADGETS:
-            raise ValueError(f"the pipeline's <configuration> must list from 1 to {MOST_GADGETS} <gadget> elements")
+        if not 0 < len(stages) - 1 <= MAX_GADGETS:
+            raise ValueError(f"the pipeline's <configuration> must list from 1 to {MAX_GADGETS} <gadget> elements")
         return cls(stages)
 
     def set(self, overrides: Mapping[str, object]) -> "Pipeline":

@@ -9,9 +9,9 @@ from ...mri.arrays import Array
 from ...mri.radial.angle_search import misfit, ring_samples
 from ...mri.radial.trajectory import GOLDEN_ANGLE_DEG, tiny_golden_angle_deg
 
-LEAST_SPOKES = 10
-LEAST_VALUES = 80  # two a spoke and channel
-MOST_WAITED_SPOKES = 80
+MIN_SPOKES = 10
+MIN_VALUES = 80  # two a spoke and channel
+MAX_WAITED_SPOKES = 80
 LAST_CHECK_SPOKES = 320
 _REMEDY = "set Trajectory.angle_increment_deg"
 
@@ -45,7 +45,7 @@ class AngleStepFinder:
         self.step: AngleStep | None = None
         self._spokes: list[Array] = []
         self._indices: list[int] = []
-        self._check_at, self._done = LEAST_SPOKES, False
+        self._check_at, self._done = MIN_SPOKES, False
         self._telling = False  # whether the data, and not only the header, spoke for the step
         self._n_offered = 0
 
@@ -62,10 +62,10 @@ class AngleStepFinder:
             self._spokes.append(kspace[..., near])
             self._indices += list(indices)
         count, self._n_offered = len(self._indices), self._n_offered + len(indices)
-        if count >= self._check_at or (self.step is None and count >= LEAST_SPOKES):
+        if count >= self._check_at or (self.step is None and count >= MIN_SPOKES):
             self._check_at, self._done = 4 * count if count < 40 else 2 * count, count >= LAST_CHECK_SPOKES
             self._judge(ring_samples(np.concatenate(self._spokes, 1), radii[near]), np.array(self._indices))
-        if self.step is None and (last or count >= MOST_WAITED_SPOKES or self._n_offered > LAST_CHECK_SPOKES):
+        if self.step is None and (last or count >= MAX_WAITED_SPOKES or self._n_offered > LAST_CHECK_SPOKES):
             raise ValueError(
                 f"the spokes carry no trajectory, and neither header nor data give the angle step; {_REMEDY}"
             )
@@ -93,7 +93,7 @@ class AngleStepFinder:
         turn = np.array([np.exp(1j * np.deg2rad(c.angles(indices) - best.angles(indices))).mean() for c in candidates])
         rivals = errors[np.abs(turn) < 0.99]
         # Ten spokes of one coil fit several tiny angles about equally well.
-        self._telling = bool(errors.min() < 0.3) and ring.size >= LEAST_VALUES
+        self._telling = bool(errors.min() < 0.3) and ring.size >= MIN_VALUES
         if self._telling and errors.min() <= bound and rivals.min() > 1.5 * errors.min():
             self.step = best
         elif self.header.trajectory == "goldenangle" and misfit(ring, indices[None] * GOLDEN_ANGLE_DEG)[0] <= min(

@@ -19,7 +19,7 @@ PAUSE_S = 2.0
 MOVE_MM = 2.0  # smaller moves, as in slice tracking, are followed like breathing
 TURN = 0.035  # two degrees
 FOLDED_FRAMES = 3  # the newest of those waiting; older spokes would blur the heart
-MOST_SPOKES = 2048
+MAX_SPOKES = 2048
 SPIKE = 30  # times the frame's median peak; every spoke crosses k = 0, so their peaks are alike
 Spoke = tuple[ismrmrd.Acquisition, int, float]
 
@@ -74,7 +74,7 @@ def _peak(readout: ismrmrd.Acquisition) -> float:
 class Framer:
     def __init__(self, spokes_per_frame: int, spoke_index: str) -> None:
         self.spokes_per_frame, self.spoke_index = spokes_per_frame, spoke_index
-        self._spokes: deque[Spoke] = deque(maxlen=MOST_SPOKES)
+        self._spokes: deque[Spoke] = deque(maxlen=MAX_SPOKES)
         self._previous: ismrmrd.Acquisition | None = None
         self._plane = self._last_geometry = np.zeros(15)
         self._index = self._n_counted = self._n_folded = self._n_steady = 0

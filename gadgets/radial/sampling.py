@@ -8,10 +8,10 @@ import numpy as np
 from ...mrd.header import Header
 from ...mrd.readouts import kept_samples
 from ...mri.arrays import Array
-from ...mri.radial.trajectory import distances, survey
+from ...mri.radial.trajectory import check_spokes, distances
 
 Units = Literal["auto", "cycles_per_pixel", "cycles_per_fov", "radians"]
-LEAST_SAMPLES = 16
+MIN_SAMPLES = 16
 
 
 def to_recon_pixels(header: Header, n_samples: int) -> Array:
@@ -58,12 +58,12 @@ def unit_divisor(points: Array, units: Units, header: Header) -> float:
 
 def usable_samples(trajectory: Array) -> slice:
     """The samples that are evenly spaced on straight spokes and within the recon matrix: ramps and excess are cut."""
-    straight, crossing, kept = survey(np.ascontiguousarray(trajectory, np.float32))
+    straight, crossing, kept = check_spokes(np.ascontiguousarray(trajectory, np.float32))
     if not straight:
         raise ValueError("the readouts are not straight, evenly sampled spokes; this pipeline takes 2-D radial scans")
     if not crossing:
         raise ValueError("the readouts do not cross the centre of k-space; this pipeline takes 2-D radial spokes")
     kept = np.flatnonzero(kept)
-    if len(kept) < LEAST_SAMPLES:
+    if len(kept) < MIN_SAMPLES:
         raise ValueError("the spokes have too few samples within the recon matrix; check the header's fields of view")
     return slice(kept[0], kept[-1] + 1)

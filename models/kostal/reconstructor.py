@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from scipy import fft
 
-from ...mri.arrays import Array, crop, from_planes
-from ...mri.compute.threads import in_parts
-from ...mri.radial.coverage import StarvedCells
+from ...mri.arrays import Array, crop, from_real_imag
+from ...mri.compute.threads import parallel_map
+from ...mri.radial.coverage import UnsampledCells
 from ...mri.radial.view_sharing import SharedFrames, shared_frame
 from ..recurrence import KostalState, advance_kostal, blank_kostal
 from ..runtime import Model
@@ -20,14 +20,14 @@ class KostalReconstructor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._frames, self._starved = SharedFrames(), StarvedCells()
+        self._frames, self._unsampled = SharedFrames(), UnsampledCells()
         self._states: dict[int, KostalState] = {}  # by the first coil of each thread's share
 
     def __call__(self, coil_images: Array, mask: Array) -> Array:
         """(coils, y, x) and (ky, kx), from `Gridder.with_mask(..., fill_gaps=False)` -> (coils, y, x)."""
         model, (scale, rescale) = self.model, self._frames.scales(coil_images)
-        any_starved = (starved := self._starved(mask)).any()
-        if any_starved and crop(starved, (len(mask) // 4, mask.shape[1] // 4)).mean() > 0.1:
+        any_unsampled = (unsampled := self._unsampled(mask)).any()
+        if any_unsampled and crop(unsampled, (len(mask) // 4, mask.shape[1] // 4)).mean() > 0.1:
             raise ValueError("the scan repeats too few angles for the kostal network to fill k-space; use kostal_live")
 
         def part(coils: slice) -> Array:
@@ -35,8 +35,8 @@ class KostalReconstructor:
             state = self._states.get(coils.start) or blank_kostal(
                 _zeros, len(frame.kspace), mask.shape, model.hidden_layout
             )
-            if any_starved:
-                state.kspace[..., starved] = 0
+            if any_unsampled:
+                state.kspace[..., unsampled] = 0
             state = self._states[coils.start] = advance_kostal(
                 state,
                 model.stages,
@@ -48,9 +48,9 @@ class KostalReconstructor:
             )
             return state.image[:, 0] * np.float32(scale * coil_images[coils, ::4, ::4].any())
 
-        return np.concatenate(in_parts(part, len(coil_images)))
+        return np.concatenate(parallel_map(part, len(coil_images)))
 
 
 def _to_magnitude(kspace: Array) -> Array:
     """A shift of k-space changes only the image's phase."""
-    return np.abs(fft.ifft2(from_planes(kspace), norm="ortho", overwrite_x=True))[:, None]
+    return np.abs(fft.ifft2(from_real_imag(kspace), norm="ortho", overwrite_x=True))[:, None]

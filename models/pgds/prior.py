@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...mri.arrays import Array, from_planes, padded, to_planes
+from ...mri.arrays import Array, from_real_imag, padded, to_real_imag
 from ..runtime import Model
 
 SIGMA_MIN, SIGMA_MAX = 0.01, 378.0  # of the real and of the imaginary part
 LEVEL = 8.0  # of bright tissue in the first image
-MOST_PIXELS = 1 << 18  # in one run, which bounds its memory
+MAX_PIXELS = 1 << 18  # in one run, which bounds its memory
 
 
 class Prior:
@@ -24,15 +24,15 @@ class Prior:
         rows, columns = viewed[0].shape[1:]
         planes = np.zeros((len(stacks), 2 * self.n_images, rows, columns), np.float32)
         for own, stack in zip(planes, viewed, strict=True):
-            own[: 2 * len(stack)] = to_planes(stack).reshape(-1, rows, columns)
+            own[: 2 * len(stack)] = to_real_imag(stack).reshape(-1, rows, columns)
         top, left = shift % 2, shift // 2
         height, width = padded((rows + top, columns + left), self._model.multiple)
         planes = np.pad(planes, [(0, 0), (0, 0), (top, height - rows - top), (left, width - columns - left)], "reflect")
-        batches = np.array_split(planes, min(len(planes), -(-planes[:, 0].size // MOST_PIXELS)))
+        batches = np.array_split(planes, min(len(planes), -(-planes[:, 0].size // MAX_PIXELS)))
         clean = np.concatenate(
             [self._model.stages[0](b, np.full((len(b), 1, 1, 1), sigma, np.float32))[0] for b in batches]
         )
-        images = from_planes(clean.reshape(len(stacks), -1, 2, height, width))[
+        images = from_real_imag(clean.reshape(len(stacks), -1, 2, height, width))[
             ..., top : top + rows, left : left + columns
         ]
         images = np.flip(images.swapaxes(-1, -2 if view & 4 else -1), flips)

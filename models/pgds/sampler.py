@@ -11,7 +11,7 @@ import numpy as np
 
 from ...mri.arrays import Array, root_sum_of_squares
 from ...mri.mapping.cartesian import CartesianData
-from ...mri.mapping.cartesian_slice import Plane
+from ...mri.mapping.cartesian_slice import CartesianSlice
 from ...mri.mapping.relaxation import SignalModel
 from ...mri.mapping.sensitivities import refined_maps
 from .prior import LEVEL, SIGMA_MAX, SIGMA_MIN, Prior
@@ -88,7 +88,7 @@ def _sigmas(recipe: Recipe, noise: float, counts: Array) -> Array:
     return sigmas[-FULLY_SAMPLED_STEPS:] if counts.all() else sigmas
 
 
-def sample(plane: Plane, prior: Prior, model: SignalModel, recipe: Recipe, seed: int) -> Array:
+def sample(plane: CartesianSlice, prior: Prior, model: SignalModel, recipe: Recipe, seed: int) -> Array:
     """Complex images (contrasts, y, x)."""
     if not plane.kspace.any():  # there is no scale, so whatever the prior drew would look like signal
         return np.zeros(plane.counts.shape, np.complex64)

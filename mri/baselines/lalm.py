@@ -17,7 +17,7 @@ from ..radial.sense import SPOKE_WIDTH
 from ..radial.trajectory import density_weights
 from .total_variation import TotalVariation
 
-LEAST_RHO = 0.05  # below it the subsets' disagreement builds up
+MIN_RHO = 0.05  # below it the subsets' disagreement builds up
 Gradient = Callable[[Array], Array]
 
 
@@ -33,7 +33,7 @@ def solve(
             break
         newest = n_subsets * gradients[(count - 1) % n_subsets](images)
         mean = mean + np.float32(rho / (1 + rho)) * (newest - mean)
-        rho = max(LEAST_RHO, np.pi / (count + 1) * np.sqrt(1 - (np.pi / (2 * count + 2)) ** 2))
+        rho = max(MIN_RHO, np.pi / (count + 1) * np.sqrt(1 - (np.pi / (2 * count + 2)) ** 2))
     return images
 
 

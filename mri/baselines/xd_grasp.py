@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Array, Shape
-from ..compute.threads import in_parts
+from ..compute.threads import parallel_map
 from ..radial.calibration import Calibration
 from ..radial.coil_maps import enlarge
 from ..radial.gridding import Gridder
@@ -46,7 +46,7 @@ def reconstruct_bins(
             pairs = zip(images.reshape(-1, *shape)[own], problems[own], strict=True)
             return [normal(gridder, image, *each[:2]) - each[2] if each else 0 * image for image, each in pairs]
 
-        return np.concatenate(in_parts(part, len(problems))).reshape(images.shape)
+        return np.concatenate(parallel_map(part, len(problems))).reshape(images.shape)
 
     mean = problem(np.ones(len(bins), bool))[2]
     filled = sorted((each for each in problems if each), key=lambda each: len(each[0]))

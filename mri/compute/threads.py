@@ -29,12 +29,12 @@ def as_share(work: Callable[..., T], *arguments: object) -> T:
         _sharing.reset(token)
 
 
-def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
+def run_in_background(work: Callable[[], T]) -> Callable[[], T]:
     """Start `work` on another thread, if there is one; the function returned gives its result when it is ready."""
     return _pool.submit(as_share, work).result if n_free() > 1 else cache(work)
 
 
-def in_parts(work: Callable[[slice], T], count: int) -> list[T]:
+def parallel_map(work: Callable[[slice], T], count: int) -> list[T]:
     """The results of `work` on consecutive slices of `range(count)`, one slice a thread."""
     n_parts = max(1, min(n_free(), count))
     parts = [slice(count * part // n_parts, count * (part + 1) // n_parts) for part in range(n_parts)]

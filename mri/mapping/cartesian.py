@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from ..arrays import Array, to_images
-from ..compute.threads import in_parts
+from ..compute.threads import parallel_map
 
 
 class CartesianData:
@@ -29,7 +29,11 @@ class CartesianData:
     def _each(self, work: Callable[[int], Array]) -> Array:
         contrasts = range(len(self.counts))
         return np.array(
-            [one for part in in_parts(lambda part: list(map(work, contrasts[part])), len(contrasts)) for one in part]
+            [
+                one
+                for part in parallel_map(lambda part: list(map(work, contrasts[part])), len(contrasts))
+                for one in part
+            ]
         )
 
     def adjoint(self, maps: Array) -> Array:
@@ -65,7 +69,7 @@ class CartesianData:
                 total += residual
             return total
 
-        return np.sum(in_parts(part, len(images)), 0)
+        return np.sum(parallel_map(part, len(images)), 0)
 
 
 def conjugate_gradients(operator: Callable[[Array], Array], residual: Array, n_iterations: int) -> Array:

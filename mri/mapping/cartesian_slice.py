@@ -11,7 +11,7 @@ from .sensitivities import first_maps
 
 
 @dataclass
-class Plane:
+class CartesianSlice:
     kspace: Array  # (contrasts, coils, ky, kx), zero where `counts` is
     counts: Array  # (contrasts, ky, kx)
     maps: Array
@@ -30,7 +30,9 @@ def _noise_level(kspace: Array, counts: Array) -> float:
     return float(np.sqrt(alive[len(alive) // 4] / 2)) if len(alive) else 0
 
 
-def prepare_plane(kspace: Array, counts: Array, n_coils: int, calibration: tuple[Array, Array] | None = None) -> Plane:
+def prepare_slice(
+    kspace: Array, counts: Array, n_coils: int, calibration: tuple[Array, Array] | None = None
+) -> CartesianSlice:
     """`calibration` is a separate scan of the centre, as its own `kspace` and `counts` of one contrast."""
     noise = _noise_level(kspace, counts)
     references = calibration or (kspace, counts)
@@ -43,4 +45,4 @@ def prepare_plane(kspace: Array, counts: Array, n_coils: int, calibration: tuple
         kspace = compressed(kspace)
         references = (compressed(calibration[0]), calibration[1]) if calibration else (kspace, counts)
     peak = np.float32(np.abs(references[0]).max() or 1)  # raw data come at any scale
-    return Plane(kspace, counts, first_maps(references[0] / peak, references[1]), noise)
+    return CartesianSlice(kspace, counts, first_maps(references[0] / peak, references[1]), noise)

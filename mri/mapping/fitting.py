@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from ..compute.threads import in_parts
+from ..compute.threads import parallel_map
 from .relaxation import SignalModel
 
 N_STEPS = 6
@@ -19,7 +19,7 @@ class Fit:
     curves: Array  # (pixels, contrasts): the fitted magnitudes
 
 
-class _Descent:
+class _LevenbergMarquardt:
     """Works on the logarithms of the properties. The amplitude is projected out."""
 
     def __init__(self, model: SignalModel) -> None:
@@ -63,22 +63,22 @@ def _length(rows: Array) -> Array:
 
 
 def _fit(model: SignalModel, magnitudes: Array, atoms: Array) -> tuple[Array, Array, Array]:
-    descent, lengths = _Descent(model), _length(magnitudes)[:, None]
+    solver, lengths = _LevenbergMarquardt(model), _length(magnitudes)[:, None]
     unit, signs = magnitudes / (lengths + 1e-300), np.copysign(1, model.atoms[atoms])
-    logs, curves, errors = descent.run(np.log(list(model.tissue_of(atoms).values())).T, unit * signs)
+    logs, curves, errors = solver.run(np.log(list(model.tissue_of(atoms).values())).T, unit * signs)
     # The atoms are too coarse to tell the sign of a point near the null, so try it the other way.
     faintest = np.abs(unit).argmin(1)
     doubtful = np.flatnonzero(unit.min(1) < 0.03 + 2 * np.sqrt(errors)) if (signs < 0).any() else faintest[:0]
     signs[doubtful, faintest[doubtful]] *= -1
-    others = descent.run(logs[doubtful], (unit * signs)[doubtful])
+    others = solver.run(logs[doubtful], (unit * signs)[doubtful])
     better = others[2] < errors[doubtful]
     for kept, new in zip((logs, curves, errors), others, strict=True):
         kept[doubtful[better]] = new[better]
 
-    slopes = descent.slopes(logs, curves)
+    slopes = solver.slopes(logs, curves)
     variance = errors[:, None, None] / max(1, magnitudes.shape[1] - logs.shape[1] - 1) + 1e-14
     # No property is less certain than its range, which keeps a faint nuisance from swamping the others.
-    precision = np.einsum("npc,nqc->npq", slopes, slopes) / variance + np.diag(12 / (descent.high - descent.low) ** 2)
+    precision = np.einsum("npc,nqc->npq", slopes, slopes) / variance + np.diag(12 / (solver.high - solver.low) ** 2)
     spread = np.sqrt(np.abs(np.einsum("npp->np", np.linalg.inv(precision))))
     return np.exp(logs), np.exp(logs) * spread, np.abs(curves) * (np.abs(curves) * magnitudes).sum(1, keepdims=True)
 
@@ -86,7 +86,7 @@ def _fit(model: SignalModel, magnitudes: Array, atoms: Array) -> tuple[Array, Ar
 def fit(model: SignalModel, magnitudes: Array) -> Fit:
     """Fit each row of `magnitudes` (pixels, contrasts), restoring the polarity that a magnitude has lost."""
     magnitudes, atoms = magnitudes.astype(np.float64), model.matcher(magnitudes)
-    parts = in_parts(lambda part: _fit(model, magnitudes[part], atoms[part]), len(atoms))
+    parts = parallel_map(lambda part: _fit(model, magnitudes[part], atoms[part]), len(atoms))
     values, deviations, curves = map(np.concatenate, zip(*parts, strict=True))
     columns = {name: list(model.axes).index(name) for name in model.mapped}
     maps, spreads = ({name: each[:, n] for name, n in columns.items()} for each in (values, deviations))

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..arrays import Array
-from ..compute.threads import in_parts
+from ..compute.threads import parallel_map
 
 BEAMS = 6, 12  # clusters kept at the first and the second level
 
@@ -75,5 +75,5 @@ class Matcher:
     def __call__(self, pixels: Array) -> Array:
         """The number of each pixel's atom; `pixels` is (pixels, contrasts)."""
         unit = np.ascontiguousarray(pixels / (np.linalg.norm(pixels, axis=1, keepdims=True) + 1e-30), np.float32)
-        parts = in_parts(lambda part: _search(self._levels, self._beams, unit[part]), len(unit))
+        parts = parallel_map(lambda part: _search(self._levels, self._beams, unit[part]), len(unit))
         return self._order[np.concatenate(parts)]

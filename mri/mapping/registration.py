@@ -13,8 +13,8 @@ from .relaxation import SignalModel
 
 SIDES = 48, 48, 48, 96, 96, 96  # of the images in each round
 WINDOW = 4.0  # the motion is smooth over about this many of those pixels
-LEAST_MOTION = 0.003  # of the field of view
-LEAST_GAIN = 0.25  # the share of the model's squared error that motion must explain
+MIN_MOTION = 0.003  # of the field of view
+MIN_GAIN = 0.25  # the share of the model's squared error that motion must explain
 
 
 def warped(images: Array, motion: Array) -> Array:
@@ -72,8 +72,8 @@ def breathing_motion(model: SignalModel, images: Array, always: bool = False) ->
         if (
             number == 1
             and not always
-            and np.percentile(np.hypot(*motion.swapaxes(0, 1)).max(0)[tissue], 90) < LEAST_MOTION
+            and np.percentile(np.hypot(*motion.swapaxes(0, 1)).max(0)[tissue], 90) < MIN_MOTION
         ):
             return None
     before, after = (np.square(each - _predicted(model, each)).sum() for each in (small, warped(small, motion)))
-    return motion if always or after < (1 - LEAST_GAIN) * before else None
+    return motion if always or after < (1 - MIN_GAIN) * before else None

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from .matching import Matcher
 
-MOST_ATOMS = 2_000_000
+MAX_ATOMS = 2_000_000
 Tissue = Mapping[str, Array]  # "T1", "T2" and "T1RHO" in ms, and any nuisance; the arrays broadcast together
 
 
@@ -25,8 +25,8 @@ class SignalModel:
     conditions: tuple[tuple[float, Array], ...] = field(default=())
 
     def __post_init__(self) -> None:
-        if np.prod(self.grid, dtype=float) > MOST_ATOMS:
-            raise ValueError(f"the dictionary would have more than {MOST_ATOMS} atoms; take coarser steps")
+        if np.prod(self.grid, dtype=float) > MAX_ATOMS:
+            raise ValueError(f"the dictionary would have more than {MAX_ATOMS} atoms; take coarser steps")
 
     @property
     def grid(self) -> tuple[int, ...]:

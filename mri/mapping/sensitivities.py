@@ -12,7 +12,7 @@ from .cartesian import CartesianData
 N_COSINES = 28  # a side
 STIFFNESS = 3e-5
 CENTRE = 12  # the radius of the part of k-space that gives the first estimate, in samples
-LEAST_COVERED = 0.7
+MIN_COVERED = 0.7
 JOINT_SIDE = 32
 JOINT_ROUNDS = (1, 6, 12), (2, 8, 14)  # rank, cosines, rounds
 JOINT_DAMPING = 0.05
@@ -73,7 +73,7 @@ def _centre_window(shape: Shape) -> Array:
 def has_centre(counts: Array) -> bool:
     """Whether the contrasts together measure enough of the centre of k-space to tell the coil maps."""
     window = _centre_window(counts.shape[1:])
-    return bool(window[counts.any(0)].sum() >= LEAST_COVERED * window.sum())
+    return bool(window[counts.any(0)].sum() >= MIN_COVERED * window.sum())
 
 
 def first_maps(kspace: Array, counts: Array) -> Array:

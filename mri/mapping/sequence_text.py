@@ -9,12 +9,12 @@ import numpy as np
 
 from ..arrays import Array
 from .bloch import Event, bloch_model
-from .relaxation import MOST_ATOMS, SignalModel, t1_axis, t2_axis
+from .relaxation import MAX_ATOMS, SignalModel, t1_axis, t2_axis
 from .sequences import Timing
 
 FORMAT = 1
-MOST_CHARACTERS = 20_000
-MOST_STEPS = 1000
+MAX_CHARACTERS = 20_000
+MAX_STEPS = 1000
 BEAT_LIMITS_MS = 250, 3000
 # What each action takes: whether a number is needed, and its default, lowest and highest value.
 _ACTIONS: dict[str, tuple[float | None, float, float] | None] = {
@@ -91,11 +91,11 @@ def _add_line(description: Description, line: str) -> None:
         if len(words) != 4 or words[0].upper() not in _MAPS.values():
             raise ValueError("range takes T1, T2 or T1RHO, then the lowest value, the highest and the step in ms")
         low, high, step = (_number(word, 1e-3, 1e5) for word in words[1:])
-        if not 1 <= (high - low) / step <= MOST_ATOMS:
-            raise ValueError(f"a range needs from 2 to {MOST_ATOMS} rising values")
+        if not 1 <= (high - low) / step <= MAX_ATOMS:
+            raise ValueError(f"a range needs from 2 to {MAX_ATOMS} rising values")
         description.ranges[words[0].upper()] = np.arange(low, high + step / 1000, step)
     elif keyword == "beat":
-        count = _number(words.pop(0)[1:], 1, MOST_STEPS) if words and words[0].startswith("x") else 1
+        count = _number(words.pop(0)[1:], 1, MAX_STEPS) if words and words[0].startswith("x") else 1
         if count % 1:
             raise ValueError("a count of beats is a whole number")
         description.beats += [_steps(" ".join(words))] * int(count)
@@ -103,13 +103,13 @@ def _add_line(description: Description, line: str) -> None:
         description.untriggered += _steps(" ".join([keyword, *words]))
     if description.beats and description.untriggered:
         raise ValueError("in a triggered sequence every step stands on a `beat` line")
-    if max(len(description.beats), len(description.actions)) > MOST_STEPS:
-        raise ValueError(f"a sequence has at most {MOST_STEPS} steps")
+    if max(len(description.beats), len(description.actions)) > MAX_STEPS:
+        raise ValueError(f"a sequence has at most {MAX_STEPS} steps")
 
 
 def parse_sequence(text: str) -> Description:
-    if len(text) > MOST_CHARACTERS:
-        raise ValueError(f"a sequence file has at most {MOST_CHARACTERS} characters")
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"a sequence file has at most {MAX_CHARACTERS} characters")
     description = Description()
     for number, line in enumerate(text.splitlines(), 1):
         try:

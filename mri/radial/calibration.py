@@ -9,7 +9,7 @@ from .trajectory import central_samples, density_weights, distances, scaled
 CELLS = 40  # across the field of view
 EXTENT = 2  # fields of view that the coarse images span, as far as twofold readout oversampling records
 JOINT_SPOKES = 40
-MOST_WAITING = 12  # frames; gridding more at once would hold an image up
+MAX_WAITING = 12  # frames; gridding more at once would hold an image up
 MEMORY_SPOKES = 400  # about a heartbeat and a half
 
 
@@ -40,7 +40,7 @@ class Calibration:
         self._waiting = [part for part in self._waiting if part[0].shape[::2] == samples.shape[::2]] + [
             (samples, points)
         ]
-        if later and len(self._waiting) < MOST_WAITING:
+        if later and len(self._waiting) < MAX_WAITING:
             return
         samples, points = (
             np.concatenate([s for s, _ in self._waiting], 1),

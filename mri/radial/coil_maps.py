@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Shape, positions, to_planes
+from ..arrays import Array, Shape, positions, to_real_imag
 from ..compute.lanes import LANES
 
 BLOCK = 32
@@ -74,7 +74,7 @@ class CoilMaps:
     def _rows(self) -> list[Array]:
         enlarged = []
         for coarse, width in (self.coarse, self.shape[1]), (self.coarse.swapaxes(1, 2), self.shape[0]):
-            planes = np.ascontiguousarray(to_planes(coarse).swapaxes(1, 2))
+            planes = np.ascontiguousarray(to_real_imag(coarse).swapaxes(1, 2))
             wider = np.pad(_interpolator(planes.shape[-1], width, self.extent), ((0, 0), (0, -width % LANES)))
             enlarged.append((planes.reshape(-1, planes.shape[-1]) @ wider).reshape(*planes.shape[:3], -1))
         return enlarged

@@ -11,8 +11,8 @@ from .trajectory import sample_steps
 MEMORY_SPOKES = 1024
 LOOK_EVERY = 4  # frames
 KEPT = 0.8  # at each look
-LEAST_COVER = 0.003  # of a cell, by a frame's mask on average
-MOST_DEBT = 1.5
+MIN_COVER = 0.003  # of a cell, by a frame's mask on average
+MAX_DEBT = 1.5
 
 
 class UnmeasuredFade:
@@ -35,7 +35,7 @@ class UnmeasuredFade:
         return (1 - (1 - KEPT) * np.clip((gap - 1.5) / 3, 0, 1)).astype(np.float32)
 
 
-class StarvedCells:
+class UnsampledCells:
     """Finds the cells of gridded k-space that spokes keep missing.
 
     The mask has negative side lobes. Golden angles average them out; in a cell that gets nothing else, view sharing
@@ -47,5 +47,5 @@ class StarvedCells:
 
     def __call__(self, mask: Array) -> Array:
         """Given each frame's mask (ky, kx): where to forget the state."""
-        self._debt = np.clip(self._debt + mask - np.float32(LEAST_COVER), -2 * MOST_DEBT, 0)
-        return self._debt < -MOST_DEBT
+        self._debt = np.clip(self._debt + mask - np.float32(MIN_COVER), -2 * MAX_DEBT, 0)
+        return self._debt < -MAX_DEBT

@@ -12,9 +12,9 @@ from ..compute.compiled import kernel
 from .trajectory import directions, sample_steps
 
 HALF_WINDOW = 8  # samples on each side of k = 0
-MOST_SPOKES = 16
+MAX_SPOKES = 16
 FORGETTING = 0.95
-MOST_DELAY = 4.0  # samples
+MAX_DELAY = 4.0  # samples
 _BASIS = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]]], float)
 _PRIOR = np.diag([1, 1, 4, 25, 25]).astype(float)  # what the data cannot tell apart is put down to the delays
 
@@ -58,7 +58,7 @@ class DelayEstimator:
 
     def update(self, kspace: Array, trajectory: Array) -> None:
         """Take in one frame, at its nominal trajectory."""
-        kspace, trajectory = kspace[:, -MOST_SPOKES:], trajectory[-MOST_SPOKES:]
+        kspace, trajectory = kspace[:, -MAX_SPOKES:], trajectory[-MAX_SPOKES:]
         along = directions(trajectory)
         first, second = np.nonzero(np.triu(np.abs(along @ along.T) < 0.85))
         centre = int(np.linalg.norm(trajectory[0], axis=-1).argmin())
@@ -102,7 +102,7 @@ class DelayEstimator:
             information = past + weight * (jacobian.conj().T @ jacobian).real
             gradient = weight * (jacobian.conj().T @ residual).real + past @ (values - self.values) + _PRIOR @ values
             values = (values - np.linalg.solve(information + _PRIOR, gradient).clip(-0.5, 0.5)).clip(
-                -MOST_DELAY, MOST_DELAY
+                -MAX_DELAY, MAX_DELAY
             )
         self.values, self._information = values, information
         self.n_updates += 1

@@ -6,7 +6,7 @@ import finufft
 import numpy as np
 
 from ..arrays import Array, Shape, crop, padded, to_kspace
-from ..compute.threads import in_parts
+from ..compute.threads import parallel_map
 from .trajectory import density_weights
 
 Engine = Literal["finufft", "pynufft"]
@@ -62,7 +62,7 @@ class Gridder:
             )
             return None if coils.start else to_kspace(images[0]).real * np.float32(np.sqrt(images[0].size))
 
-        mask: Any = in_parts(part, len(weighted))[0]
+        mask: Any = parallel_map(part, len(weighted))[0]
         return images[1:], mask
 
     def _pynufft(self, samples: Array, radians: Array) -> Array:

@@ -15,7 +15,7 @@ from .sense import SPOKE_WIDTH
 from .trajectory import central_samples, density_weights, distances, sample_steps, scaled
 
 RESOLUTION = 0.75  # pixels of the wide image for each of the image's, along a side
-LEAST_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
+MIN_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
 LOOK_EVERY = 8  # frames, after the first three
 MAP_CELLS = 56  # the coils lie out here, so their maps change quickly
 SETTLING_FRAMES = 8  # afterwards the image is updated in every second frame, and the maps in every RENEW_EVERY-th
@@ -73,7 +73,7 @@ class OuterVolume:
             return
         (kspace, trajectory), self._pending = self._pending, None
         looking = self._age <= 3 or self._age % LOOK_EVERY == 0
-        if not (self._n_frames or (looking and outside_share(kspace, trajectory, self.shape) >= LEAST_SHARE)):
+        if not (self._n_frames or (looking and outside_share(kspace, trajectory, self.shape) >= MIN_SHARE)):
             return
         settling = self._n_frames < SETTLING_FRAMES
         renewing = settling or self._n_frames % RENEW_EVERY == 1

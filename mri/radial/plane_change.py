@@ -9,7 +9,7 @@ from .trajectory import directions, signed_radii
 
 MEMORY_SPOKES = 89
 NEAR_CYCLES = 0.12  # per field of view: samples this close agree unless the object has changed
-LEAST_CHANGE = 0.03  # of the energy compared; a beating heart and breathing stay below it
+MIN_CHANGE = 0.03  # of the energy compared; a beating heart and breathing stay below it
 SURE_CHANGE = 0.25  # unrelated planes differ by 0.3 to 1
 TIMES_USUAL = 6
 _RADII = np.linspace(-8, 8, 17, dtype=np.float32)  # cycles per field of view
@@ -32,7 +32,7 @@ class PlaneWatch:
             change = _changes(profiles, along, self._profiles, self._directions)
             usual = 0.03 if self._usual is None else self._usual
             # A change lasts to the end of the frame; a lone odd spoke within it is a spike, not a change.
-            limit = min(max(TIMES_USUAL * usual, LEAST_CHANGE), usual + SURE_CHANGE)
+            limit = min(max(TIMES_USUAL * usual, MIN_CHANGE), usual + SURE_CHANGE)
             tails = np.cumsum(np.log(change / limit + 1e-6).clip(-1, 1)[::-1])[::-1]
             if tails.max() <= 0.9:
                 self._usual = usual + 0.2 * (float(np.mean(np.minimum(change, limit))) - usual)

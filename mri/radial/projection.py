@@ -17,8 +17,8 @@ from functools import lru_cache, reduce
 import numpy as np
 from scipy import fft
 
-from ..arrays import Array, from_planes, positions, to_planes
-from ..compute.threads import in_parts
+from ..arrays import Array, from_real_imag, positions, to_real_imag
+from ..compute.threads import parallel_map
 from .coil_maps import CoilMaps
 from .projection_kernels import PHASES, TABLE_STEPS, TAPS, back_project, plan, project, to_weighted_errors
 from .trajectory import sample_steps
@@ -71,20 +71,20 @@ class Projection:
         ]
 
     def forward(self, image: Array) -> Array:
-        planes = self._supported(to_planes(image))
-        spectra = in_parts(lambda coils: self._spectra(planes, coils), self.maps.n_coils)
+        planes = self._supported(to_real_imag(image))
+        spectra = parallel_map(lambda coils: self._spectra(planes, coils), self.maps.n_coils)
         return np.concatenate(spectra).take(self._modes, -1) * self._gain
 
     def adjoint(self, kspace: Array) -> Array:
         spectra = np.zeros((*kspace.shape[:2], self._n_grid), np.complex64)
         spectra[..., self._modes] = kspace * self._gain
-        return from_planes(self._summed(lambda coils: self._planes(spectra[coils], coils)))
+        return from_real_imag(self._summed(lambda coils: self._planes(spectra[coils], coils)))
 
     def residual_image(self, image: Array, kspace: Array, weights: Array) -> Array:
         """A^H W (kspace - A image), with the `weights` W of shape (spokes, samples)."""
-        return from_planes(self.residual_planes(to_planes(image), kspace, weights))
+        return from_real_imag(self.residual_real_imag(to_real_imag(image), kspace, weights))
 
-    def residual_planes(self, planes: Array, kspace: Array, weights: Array) -> Array:
+    def residual_real_imag(self, planes: Array, kspace: Array, weights: Array) -> Array:
         """The same on (2, y, x), real and imaginary."""
         if kspace.shape != (self.maps.n_coils, *self._gain.shape) or weights.shape != self._gain.shape:
             raise ValueError("the samples and weights do not fit the trajectory and the coil maps")
@@ -105,7 +105,7 @@ class Projection:
         return np.ascontiguousarray(planes if self.maps.support is None else planes * self.maps.support, np.float32)
 
     def _summed(self, part: Callable[[slice], Array]) -> Array:
-        total = reduce(operator.iadd, in_parts(part, self.maps.n_coils))
+        total = reduce(operator.iadd, parallel_map(part, self.maps.n_coils))
         return total if self.maps.support is None else total * self.maps.support
 
     def _spectra(self, planes: Array, coils: slice) -> Array:

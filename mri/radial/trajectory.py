@@ -109,7 +109,7 @@ def _areas(radii: Array, steps: Array, angles: Array, order: Array, widest: floa
 
 
 @careful_kernel
-def survey(trajectory: Array) -> tuple[bool, bool, Array]:
+def check_spokes(trajectory: Array) -> tuple[bool, bool, Array]:
     """Whether the middle half of every spoke is straight and even, and whether its line passes k = 0 with room on
     each side; and which samples lie on all those lines and within +-0.5."""
     n_samples = trajectory.shape[1]

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
-from ..arrays import Array, Shape, brightness, root_sum_of_squares, to_planes
+from ..arrays import Array, Shape, brightness, root_sum_of_squares, to_real_imag
 
 MEMORY_FRAMES = 40
 
@@ -45,7 +45,7 @@ def _centring(shape: Shape) -> Array:
 
 def shared_frame(coil_images: Array, mask: Array, scale: float, rescale: float) -> SharedFrame:
     """The sides are even. The transform's origin is the image's corner, which saves shifting it."""
-    kspace = to_planes(
+    kspace = to_real_imag(
         fft.fft2(coil_images * (_centring(mask.shape) / np.float32(scale)), norm="ortho", overwrite_x=True)
     )
     return SharedFrame(kspace, np.broadcast_to(mask, (len(kspace), 1, *mask.shape)).copy(), scale, rescale)

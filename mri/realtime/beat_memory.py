@@ -10,12 +10,12 @@ from ..radial.coil_maps import enlarge
 from .warping import shifted
 
 FRAMES = 64  # 2.1 s at 10 spokes a frame
-LEAST_LAG = 9  # frames; nearer ones belong to this beat, and share its errors
+MIN_LAG = 9  # frames; nearer ones belong to this beat, and share its errors
 SHRINK = 4  # matching and alignment look at the sum of 4 x 4 pixels
 SPAN = 3  # frames over which a change is taken
 FORGETTING = 0.6
 NODE = 4  # shrunken pixels between the nodes of the field of shifts
-MOST_SHIFT = 4  # shrunken pixels
+MAX_SHIFT = 4  # shrunken pixels
 
 
 class BeatMemory:
@@ -55,10 +55,10 @@ class BeatMemory:
         by_lag = (now - np.arange(FRAMES)) % FRAMES
         products, energies = self._sums = FORGETTING * self._sums + [products[by_lag], self._energies[by_lag]]
         n_lags = min(now, FRAMES) - 1
-        if n_lags <= LEAST_LAG or not 0 < energies[0] < np.inf:
+        if n_lags <= MIN_LAG or not 0 < energies[0] < np.inf:
             return None
         likeness = products / (np.sqrt(energies * energies[0]) + 0.05 * energies[0]) - 0.001 * np.arange(FRAMES)
-        best = LEAST_LAG + int(likeness[LEAST_LAG:n_lags].argmax())
+        best = MIN_LAG + int(likeness[MIN_LAG:n_lags].argmax())
         before, at, after = likeness[best - 1 : best + 2]
         return best + float(np.clip(0.5 * (after - before) / max(2 * at - before - after, 1e-9), -0.5, 0.5))
 
@@ -79,7 +79,7 @@ def _aligned(earlier: Array, small: Array, shifts: Array) -> Array:
     damping = 0.02 * (yy.mean() + xx.mean()) + 1e-100
     yy, xx = yy + damping, xx + damping
     found = np.array([xx * y - xy * x, yy * x - xy * y]) / (xx * yy - xy * xy)
-    return found.clip(-MOST_SHIFT, MOST_SHIFT).astype(np.float32)
+    return found.clip(-MAX_SHIFT, MAX_SHIFT).astype(np.float32)
 
 
 @kernel

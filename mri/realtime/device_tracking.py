@@ -14,15 +14,15 @@ from ..compute.compiled import kernel, routine
 from ..radial.trajectory import distances
 
 TILE = 16  # pixels; the streaks' deviation is taken over three tiles each way
-LEAST_HEIGHT = 2.3  # deviations, for a peak to be considered
+MIN_HEIGHT = 2.3  # deviations, for a peak to be considered
 EDGE_SHARE = 0.03  # of the image's slope, which adds to the deviation: networks err most at edges
 USUAL_HEIGHT = 4.5
-MOST_HEIGHT = 7.0  # streaks cross more often than Gaussian noise would have it
+MAX_HEIGHT = 7.0  # streaks cross more often than Gaussian noise would have it
 DECISIVE = 19.0
-MOST_EVIDENCE = 25.0  # so that a tip that has gone is soon forgotten
+MAX_EVIDENCE = 25.0  # so that a tip that has gone is soon forgotten
 MISS_COST = 4.0
 FIRST_SPREAD, SPREAD = 1.5, 0.7  # pixels by which a path's next place may surprise: at its start, and later
-MOST_PATHS = 128
+MAX_PATHS = 128
 WIDTH = 0.5  # pixels: the deviation of the Gaussian spot that is drawn
 _SIDE, _CORNER = 0.2, 0.05  # of the filter, which takes these shares of the neighbours from each pixel
 Y, X, STEP_Y, STEP_X, SIGN, EVIDENCE, AGE = range(7)
@@ -40,7 +40,7 @@ class PointTracker:
             raise ValueError(f"the image and its residual need the same sides, which {TILE} divides")
         peaks = _peaks(residual, image)
         paths = _continued(self._paths, peaks)
-        self._paths = paths[np.argsort(-paths[:, EVIDENCE])[:MOST_PATHS]]
+        self._paths = paths[np.argsort(-paths[:, EVIDENCE])[:MAX_PATHS]]
         seen = paths[: len(peaks)]
         return np.ascontiguousarray(seen[seen[:, EVIDENCE] >= DECISIVE][:, [Y, X, SIGN]])
 
@@ -80,7 +80,7 @@ def _peaks(residual: Array, image: Array) -> Array:
                 for x in range(np.uint64(max(left - TILE, 0)), np.uint64(min(left + 2 * TILE, width))):
                     total, n_pixels = total + powers[row, x], n_pixels + TILE
             deviation = np.sqrt(total / n_pixels)
-            least = np.float32(LEAST_HEIGHT * deviation)
+            least = np.float32(MIN_HEIGHT * deviation)
             for y in range(max(top, 4), min(top + TILE, height - 4)):
                 for x in range(max(left, 4), min(left + TILE, width - 4)):
                     if abs(sharp[np.uint64(y), np.uint64(x)]) > least and count < len(found):
@@ -88,7 +88,7 @@ def _peaks(residual: Array, image: Array) -> Array:
                         if value:
                             found[count, 0], found[count, 1] = y + down, x + across
                             found[count, 2] = value / _doubt(sharp, image, y, x, deviation)
-                            count += abs(found[count, 2]) > LEAST_HEIGHT
+                            count += abs(found[count, 2]) > MIN_HEIGHT
     return found[:count]
 
 
@@ -135,7 +135,7 @@ def _continued(paths: Array, peaks: Array) -> Array:
                 evidence = paths[n, EVIDENCE] - surprise / (2 * variance) - np.log(2 * np.pi * variance)
                 if evidence > inherited:
                     parent, inherited = n, evidence
-        evidence = inherited + USUAL_HEIGHT * (min(abs(peak[2]), MOST_HEIGHT) - USUAL_HEIGHT / 2)
+        evidence = inherited + USUAL_HEIGHT * (min(abs(peak[2]), MAX_HEIGHT) - USUAL_HEIGHT / 2)
         result[count, Y], result[count, X], result[count, SIGN], result[count, EVIDENCE] = (
             peak[0],
             peak[1],
@@ -152,7 +152,7 @@ def _continued(paths: Array, peaks: Array) -> Array:
         count += 1
     for n in range(count):
         forks = parents[n] >= 0 and result[n, EVIDENCE] < best[parents[n]]
-        result[n, EVIDENCE] = 0 if forks else min(result[n, EVIDENCE], MOST_EVIDENCE)
+        result[n, EVIDENCE] = 0 if forks else min(result[n, EVIDENCE], MAX_EVIDENCE)
     for n in range(len(paths)):
         if paths[n, EVIDENCE] - MISS_COST > best[n]:
             for field in range(7):

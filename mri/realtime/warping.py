@@ -11,7 +11,7 @@ from ..compute.lanes import LANES, load, repeated, store
 
 
 @njit(inline="always")
-def keys(t: Any) -> tuple[Any, ...]:
+def bicubic_weights(t: Any) -> tuple[Any, ...]:
     """The bicubic weights (Keys, a = -0.75) of four pixels, for a place `t` of the way from the second to the third."""
     one = np.float32(1)
     outer = np.float32(-0.75) * t * (one - t)
@@ -35,7 +35,7 @@ def shifted(images: Array, shifts: Array) -> Array:
             for axis, whole in enumerate((down, across)):
                 for lane in range(LANES):
                     part = min(max(shifts[axis, y, np.uint64(x + lane)] - whole, np.float32(-0.5)), np.float32(1.5))
-                    a, b, c, d = keys(part)
+                    a, b, c, d = bicubic_weights(part)
                     weights[axis, 0, lane], weights[axis, 1, lane], weights[axis, 2, lane], weights[axis, 3, lane] = (
                         a,
                         b,

@@ -33,7 +33,7 @@ from kostal.mrd.readouts import is_imaging
 from kostal.mri.radial.sense import SenseTracker
 
 HEADER_LEAD_S = 4  # as when a protocol is prepared before the scan starts; an <execute> node starts up meanwhile
-MOST_HELP_S, MOST_COLD_S = 0.3, 2
+MAX_HELP_S, MAX_COLD_S = 0.3, 2
 USUAL = "--matrix 256 --coils 30 --frames"
 # The options of `kostal simulate` for the small, the usual and the tenfold input.
 LIVE = "--matrix 128 --coils 8 --frames 30", f"{USUAL} 60", f"{USUAL} 600"
@@ -143,7 +143,7 @@ class Bench:
             "export": ["export", MODELS.find("kostal_live").with_suffix(".safetensors"), "-o", to / "model.onnx"],
         }.items():
             show(f"kostal {what}", "command", *timed(*peers.KOSTAL, *arguments))
-        return seconds <= MOST_HELP_S
+        return seconds <= MAX_HELP_S
 
     def gadgetron(self, _names):
         if not (real_gadgetron.CLIENT and real_gadgetron.SERVER):
@@ -182,7 +182,7 @@ class Bench:
             for _ in range(3):
                 start = time.monotonic()
                 waits.append(peers.exchange(port, content).arrived[0] - start)
-        return show("first image of a cold node", "Gadgetron <execute>", np.median(waits)) <= MOST_COLD_S and holds
+        return show("first image of a cold node", "Gadgetron <execute>", np.median(waits)) <= MAX_COLD_S and holds
 
     def others(self, _names):
         """Seconds for one frame of the usual scan, at four virtual coils."""

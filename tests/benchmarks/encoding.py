@@ -13,7 +13,7 @@ from kostal.mri.radial.projection import Projection
 from kostal.mri.radial.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
 from kostal.simulation.receivers import complex_noise, random_maps
 
-LEAST_SPEED_UP = 2  # or the operator is not worth its code
+MIN_SPEED_UP = 2  # or the operator is not worth its code
 
 
 def main():
@@ -29,7 +29,7 @@ def main():
     }.items():
         times[name] = np.median(timeit.repeat(adjoint, number=1, repeat=15))
         print(f"{name:<11} plan and adjoint through the coil maps: {1000 * times[name]:.1f} ms")
-    return int(times["FINUFFT"] < LEAST_SPEED_UP * times["projection"])
+    return int(times["FINUFFT"] < MIN_SPEED_UP * times["projection"])
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ from kostal.mrd.files import RawWriter
 from kostal.mrd.header import Header
 from kostal.mrd.readouts import head_of
 from kostal.mri.arrays import root_sum_of_squares, to_kspace
-from kostal.mri.mapping.cartesian_slice import prepare_plane
+from kostal.mri.mapping.cartesian_slice import prepare_slice
 from kostal.mri.mapping.fitting import fit
 from kostal.mri.mapping.sequence_text import described_model
 from kostal.mri.mapping.sequences import Timing
@@ -148,7 +148,7 @@ def speed(_):
     for acceleration in 6, 14:
         scan = MappingScan("t1_t1rho", 176, 12, acceleration, seed=1)
         gadgets, readouts = Pipeline.load("pgds_t1_t1rho").gadgets(), list(scan.readouts())
-        gadgets[1].rehearse()
+        gadgets[1].warm_up()
         started = time.perf_counter()
         result = by_role(run_messages(gadgets, Header.parse(scan.xml), readouts))
         seconds, gigabytes = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
@@ -172,7 +172,7 @@ def plane(_):
         counts = variable_density(11, density.shape, acceleration, rng).astype(np.float32)
         measured = ((kspace + complex_noise(kspace.shape, rng)) * counts[:, None]).astype(np.complex64)
         started = time.perf_counter()
-        found = sampler.sample(prepare_plane(measured, counts, 10), prior, model, sampler.RECIPES["default"], 0)
+        found = sampler.sample(prepare_slice(measured, counts, 10), prior, model, sampler.RECIPES["default"], 0)
         maps = fit(model, np.abs(found)[:, tissue].T).values
         scores = {name: map_scores(maps[name], truth[name][0][tissue], slice(None)) for name in maps}
         print(f"R = {acceleration}: {(seconds := time.perf_counter() - started):.1f} s, {scores}", flush=True)

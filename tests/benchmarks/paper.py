@@ -79,7 +79,7 @@ def xd_grasp(cines, folder):
     print(f"rates a minute: {found}, planted {planted.round(2)}")
     methods, orders = ["kostal_live", "kostal", "gridding", WINDOWS[0], "lalm"], []
     for name, request in ("by_truth", {"images": {"xd_grasp": binned}}), ("by_bins", {"reference": binned}):
-        scores = cohort(name, [scan], methods, folder, most_frames=45, **request)[0].scores
+        scores = cohort(name, [scan], methods, folder, max_frames=45, **request)[0].scores
         orders.append(
             [sorted(scores.keys() - {"xd_grasp"}, key=lambda m: scores[m][key]) for key in ("mse_heart", "ssim_heart")]
         )

@@ -39,14 +39,16 @@ from kostal.mri.realtime.warping import shifted
     ids=["plain", "delays and an arm", "no trajectory"],
 )
 def test_previews_move_the_coarse_stage_ahead_and_change_no_pixel(scan, monkeypatch):
-    n_sent, started, sketch = 0, [], LiveReconstructor._sketch
+    n_sent, started, original = 0, [], LiveReconstructor._estimate_coarse
 
     def source():
         nonlocal n_sent
         for n_sent, readout in enumerate(scan, 1):  # noqa: B007
             yield readout
 
-    monkeypatch.setattr(LiveReconstructor, "_sketch", lambda *given: started.append(n_sent) or sketch(*given))
+    monkeypatch.setattr(
+        LiveReconstructor, "_estimate_coarse", lambda *given: started.append(n_sent) or original(*given)
+    )
     gadgets, header = Pipeline.load("kostal_live").gadgets(), Header.parse(scans.header())
     live = list(run_chain(gadgets, Scan(header, n_waiting=0), source()))
     assert started[-3:] == [178, 188, 198]
@@ -155,12 +157,12 @@ def test_hidden_states_stay_with_the_runtime_between_frames():
 def test_a_warmed_up_server_has_every_kernel_that_a_live_scan_needs():
     program = """
 import gc, numba, peers, scans
-from kostal.streams.server import Pipeline, rehearse
+from kostal.streams.server import Pipeline, warm_up_pipeline
 def kernels():
     found = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
     return {(each.__name__, str(types)) for each in found for types in each.signatures}
 for name in "kostal_live", "kostal":
-    rehearse(Pipeline.load(name), 32)
+    warm_up_pipeline(Pipeline.load(name), 32)
 ready = kernels()
 for name in "kostal_live", "kostal":
     peers.movie(scans.radial(200, arm=True).readouts(False), name)

@@ -20,7 +20,7 @@ from kostal.models.kostal.network import PAPER_SIZE, KostalSettings
 from kostal.models.library import MODELS
 from kostal.models.live.network import LiveSettings
 from kostal.models.runtime import load_model
-from kostal.mri.arrays import to_planes
+from kostal.mri.arrays import to_real_imag
 from kostal.mri.radial.sense import SenseTracker
 from kostal.simulation.cine import Cine, phantom
 from kostal.simulation.scene import Scene
@@ -47,12 +47,12 @@ def test_both_training_operators_and_their_gradients_match_the_exact_dft():
 
     def oracle(x, data):
         error = (data - scans.dft(maps * x, scan.trajectory)) * problem.weights
-        return to_planes((scans.adjoint_dft(error, scan.trajectory, (64, 64)) * maps.conj()).sum(0))
+        return to_real_imag((scans.adjoint_dft(error, scan.trajectory, (64, 64)) * maps.conj()).sum(0))
 
     for residual in projected_residual([problem]), exact_residual([problem], torch.device("cpu")):
-        planes = torch.tensor(to_planes(image)[None], requires_grad=True)
+        planes = torch.tensor(to_real_imag(image)[None], requires_grad=True)
         result = residual(planes)
-        (result * torch.tensor(to_planes(probe))).sum().backward()
+        (result * torch.tensor(to_real_imag(probe))).sum().backward()
         for found, expected in (result.detach(), oracle(image, problem.kspace)), (planes.grad, oracle(probe, 0)):
             assert np.linalg.norm(found[0].numpy() - expected) < 0.01 * np.linalg.norm(expected)
 
