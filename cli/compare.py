@@ -1,20 +1,45 @@
 import dataclasses
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..evaluation.compare.comparison import compare_scan
-from ..evaluation.compare.methods import Request, label_of, split_method
-from ..evaluation.regions import Regions
-from ..evaluation.report import write_report
-from ..formats.outputs import new_output
-from ..gadgets.chain.pipeline import check_overrides
-from ..streams.cohort import PLACEHOLDER, cluster, each_file, for_scan, spread_over
+from .arguments import add_cohort, add_force, add_set, between
 
+if TYPE_CHECKING:
+    from ..evaluation.compare.methods import Request
+
+SUMMARY = "Run methods on scans, and write a side-by-side report."
 N_ILLUSTRATED = 3  # scans of a cohort, which keeps the page within some tens of MB
 
 
-def _requests(options: Namespace) -> list[Request]:
+def add_arguments(parser: ArgumentParser) -> None:
+    add_cohort(parser)
+    add_set(parser)
+    add_force(parser)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, help=".html; the numbers go beside it as .csv")
+    add(
+        "-c",
+        "--config",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="METHOD",
+        help="PIPELINE[+Gadget.property=value]",
+    )
+    add("--images", action="append", default=[], metavar="LABEL=FILE", help="another program's images, as MRD .h5")
+    add("--reference", type=Path, metavar="FILE", help="images to use instead of the truth or XD-GRASP")
+    add("--region", action="append", default=[], metavar="NAME=X,Y,R", help="a disc in pixels, or a line X0,Y0,X1,Y1")
+    add("--frames", type=between(2, 3000), default=600, help="the most to compare of a radial slice (%(default)s)")
+
+
+def _requests(options: Namespace) -> "list[Request]":
+    from ..evaluation.compare.methods import Request, label_of, split_method
+    from ..evaluation.regions import Regions
+    from ..gadgets.chain.pipeline import check_overrides
+    from ..streams.cohort import PLACEHOLDER, for_scan
+
     images = {}
     for number, text in enumerate(options.images, 1):
         label, equals, path = text.partition("=")
@@ -45,6 +70,11 @@ def _requests(options: Namespace) -> list[Request]:
 
 
 def run(options: Namespace) -> None:
+    from ..evaluation.compare.comparison import compare_scan
+    from ..evaluation.report import write_report
+    from ..formats.outputs import new_output
+    from ..streams.cohort import cluster, each_file, spread_over
+
     if options.output.suffix.lower() != ".html":
         raise ValueError("the report's name must end in .html")
     requests, table = _requests(options), options.output.with_suffix(".csv")

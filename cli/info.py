@@ -1,8 +1,16 @@
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from ..streams.summary import summarise
+from .arguments import add_input
+
+SUMMARY = "Say what a raw file holds, and which pipelines can take it."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
 
 
 def run(options: Namespace) -> None:
+    from ..streams.summary import summarise
+
     for line in summarise(options.input, options.group):
         print(line)

@@ -1,9 +1,30 @@
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from ..streams import installation
+from .arguments import add_force, add_set
+
+SUMMARY = "Put the pipelines into Gadgetron, or register your own model, pipeline or sequence."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_set(parser)
+    add_force(parser)
+    add = parser.add_argument
+    add("file", type=Path, nargs="?", help="a model (.onnx), a pipeline (.xml) or a sequence (.txt) to register")
+    add("--name", help="its name (the file's)")
+    add("--gadgetron-home", type=Path, metavar="DIR", help="(GADGETRON_HOME, or the prefix of `gadgetron` on PATH)")
+    add(
+        "--connect",
+        metavar="HOST:PORT",
+        help="reach a running `kostal serve`, instead of starting Python for each scan",
+    )
+    add("--stock-lalm", action="store_true", help="also compare_stock_lalm.xml, for a Gadgetron with CUDA")
+    add("--python", help="the Python that the server starts (the first on PATH)")
 
 
 def run(options: Namespace) -> None:
+    from ..streams import installation
+
     if options.file:
         if options.set or options.connect or options.gadgetron_home:
             raise ValueError("register a file first; then run `kostal install` without one to write Gadgetron's XML")

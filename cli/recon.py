@@ -1,15 +1,34 @@
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from functools import partial
+from pathlib import Path
 
-from tqdm import tqdm
+from .arguments import add_cohort, add_force, add_pipeline, add_set
 
-from ..gadgets.chain.pipeline import Pipeline
-from ..streams.cohort import PLACEHOLDER, cluster, each_file, for_scan, spread_over
-from ..streams.replay import replay
+SUMMARY = "Replay raw files through a pipeline."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_cohort(parser)
+    add_pipeline(parser)
+    add_set(parser)
+    add_force(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help=".h5, .gif, .png, .nii, .nii.gz, or .dcm for a folder of DICOM files; {stem} is the input's name",
+    )
 
 
 def run(options: Namespace) -> None:
+    from tqdm import tqdm
+
+    from ..gadgets.chain.pipeline import Pipeline
+    from ..streams.cohort import PLACEHOLDER, cluster, each_file, for_scan, spread_over
+    from ..streams.replay import replay
+
     pipeline, started = Pipeline.load(options.config).set(options.set), time.perf_counter()
     providers = {gadget.provider for gadget in pipeline.gadgets() if hasattr(gadget, "provider")}
     outputs = [for_scan(options.output, source) for source in options.input]

@@ -1,14 +1,35 @@
 import logging
 import signal
 import socket
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from ..streams.process import starting_up
-from ..streams.server import serve, warm_up
-from ..streams.session import Service
+from .arguments import add_pipeline, add_set, between
+
+SUMMARY = "Serve the Gadgetron client, a <connect> node or a scanner."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_pipeline(parser)
+    add_set(parser)
+    add = parser.add_argument
+    add("-p", "--port", type=between(0, 65535), default=9002, help="(%(default)s)")
+    add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
+    add("--save-raw", type=Path, metavar="DIR", help="keep each scan's raw data here")
+    add(
+        "--timeout",
+        type=between(0.1, 1e6, float),
+        default=3600,
+        metavar="SECONDS",
+        help="for a silent peer (%(default)s)",
+    )
 
 
 def run(options: Namespace) -> None:
+    from ..streams.process import starting_up
+    from ..streams.server import serve, warm_up
+    from ..streams.session import Service
+
     service = Service(options.config, options.set, options.save_raw, options.timeout)
     if options.save_raw:
         options.save_raw.mkdir(parents=True, exist_ok=True)

@@ -1,84 +1,37 @@
 import contextlib
-from argparse import Namespace
-from collections.abc import Iterable
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import ismrmrd
-import numpy as np
-from tqdm import tqdm
+from .arguments import add_force, add_pipeline, add_simulated_scan, between
 
-from ..formats.outputs import new_output
-from ..gadgets.chain.pipeline import Pipeline
-from ..mrd.files import RawWriter
-from ..mri.arrays import Array
-from ..mri.radial.trajectory import GOLDEN_ANGLE_DEG
-from ..simulation.mapping_scan import MappingScan
-from ..simulation.radial import Protocol, SimulatedFrame
-from ..simulation.raw_scan import N_NOISE_READOUTS, RawScan
-from ..simulation.sources import load_cines
-from ..simulation.truth import MAX_FRAMES, Truth
+SUMMARY = "Write a simulated scan: radial, or for a pgds_* pipeline."
 
 
-def scan_of(options: Namespace) -> RawScan:
-    angle = GOLDEN_ANGLE_DEG if options.angle is None else options.angle
-    protocol = Protocol(
-        options.matrix or 256, options.spokes, angle, snr=options.snr, frame_duration=options.spokes / 10
-    )
-    cines = [load_cines([source])[0] for source in options.cine or ()]
-    return RawScan(protocol, options.frames, options.coils, options.seed, cines[0] if cines else None, cines[1:])
-
-
-def is_mapping(options: Namespace) -> bool:
-    return bool(Pipeline.load(options.config).named("Pgds"))
-
-
-def mapping_scan_of(options: Namespace) -> MappingScan:
-    """Of the sequence that the pipeline names."""
-    sequence = Pipeline.load(options.config).set(options.set).named("Pgds")[0].properties.get("sequence", "")
-    return MappingScan(
-        sequence, options.matrix or 128, options.coils, options.acceleration, options.snr, options.seed,
-        getattr(options, "partitions", 1),
-    )  # fmt: skip
-
-
-def _write(path: Path, xml: str, readouts: Iterable[ismrmrd.Acquisition], total: int | None = None) -> None:
-    with contextlib.closing(RawWriter(path, xml.encode())) as writer:
-        for readout in tqdm(readouts, total=total, unit=" readouts", disable=None, leave=False):
-            writer.add(readout)
-
-
-def _mapping(options: Namespace, path: Path, truth: list[Array] | None) -> tuple[dict[str, Array], str]:
-    scan = mapping_scan_of(options)
-    _write(path, scan.xml, scan.readouts())
-    if truth is not None:
-        truth += scan.maps.values()
-    arrays = {"Image": scan.images} | {name: values[None] for name, values in scan.maps.items()}
-    return arrays, f"{len(scan.images)} contrasts at R = {options.acceleration:g}, for {' and '.join(scan.maps)}"
-
-
-def _radial(options: Namespace, path: Path, truth: list[Array] | None) -> tuple[dict[str, Array], str]:
-    scan, objects, planes, maps = scan_of(options), list[Array](), list[int](), dict[int, Array]()
-
-    def keep(plane: int, frame: SimulatedFrame) -> None:
-        if len(objects) < MAX_FRAMES:
-            objects.append(frame.image.astype(np.complex64))
-            planes.append(plane)
-            maps[plane] = frame.maps
-
-    n_frames = options.frames * len(options.cine or [None])
-    _write(path, scan.xml, scan.readouts(truth, keep), N_NOISE_READOUTS + n_frames * options.spokes)
-    arrays = {"objects": objects, "planes": planes, "maps": list(maps.values()), "spokes": options.spokes}
-    return {name: np.array(each) for name, each in arrays.items()}, f"{n_frames} frames of {options.spokes} spokes"
+def add_arguments(parser: ArgumentParser) -> None:
+    add_pipeline(parser)
+    add_force(parser)
+    add_simulated_scan(parser, max_frames=1_000_000)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, help="MRD .h5")
+    add("--truth", type=Path, metavar="FILE.npy", help="also write the true movie, or the true maps")
+    add("--partitions", type=between(1, 256), default=1, help="of a 3-D mapping scan")
 
 
 def run(options: Namespace) -> None:
+    import numpy as np
+
+    from ..formats.outputs import new_output
+    from ..mri.arrays import Array
+    from ..simulation.truth import Truth
+    from .simulated_scans import is_mapping, write_mapping, write_radial
+
     if options.output.suffix.lower() not in (".h5", ".mrd") or (options.truth and options.truth.suffix != ".npy"):
         raise ValueError("the scan's name must end in .h5 or .mrd, and the truth's in .npy")
     truth: list[Array] | None = [] if options.truth else None
     with contextlib.ExitStack() as outputs:
         scratch = outputs.enter_context(new_output(options.output, options.force))
         truth_scratch = options.truth and outputs.enter_context(new_output(options.truth, options.force))
-        arrays, summary = (_mapping if is_mapping(options) else _radial)(options, scratch, truth)
+        arrays, summary = (write_mapping if is_mapping(options) else write_radial)(options, scratch, truth)
         Truth(Path(options.config).stem, arrays).save(scratch)
         if truth:
             np.save(truth_scratch, np.array(truth))
