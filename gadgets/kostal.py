@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from ..models.flops import network_flops
 from ..models.kostal.reconstructor import KostalReconstructor
+from ..models.library import ModelName
 from ..models.runtime import Device, load_model
 from ..mri.arrays import padded
 from ..mri.compute.operations import fft_flops
@@ -17,7 +18,7 @@ class Kostal(Gadget):
     """The paper's recurrent network, on each coil's gridded k-space."""
 
     takes = CoilImages
-    model: str = setting("kostal", "An installed model's name or, on the command line, an .onnx file.")
+    model: ModelName = setting("kostal", "An installed model's name or, on the command line, an .onnx file.")
     device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
 
     def __post_init__(self) -> None:

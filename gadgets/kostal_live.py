@@ -6,6 +6,7 @@ import ismrmrd
 import numpy as np
 
 from ..models.flops import network_flops
+from ..models.library import ModelName
 from ..models.reconstructors import LiveReconstructor
 from ..models.runtime import Device, load_model
 from ..mri.compute.operations import fft_flops, projection_flops
@@ -20,7 +21,7 @@ from .properties import setting
 class KostalLive(FrameGadget):
     """The data-consistent recurrent network: spokes in, one coil-combined image out."""
 
-    model: str = setting("kostal_live", "An installed model's name or, on the command line, an .onnx file.")
+    model: ModelName = setting("kostal_live", "An installed model's name or, on the command line, an .onnx file.")
     device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
     output: Literal["magnitude", "complex", "phase"] = setting(
         "magnitude", "The phase is that of the first virtual coil."

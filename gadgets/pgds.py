@@ -8,6 +8,7 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
+from ..models.library import ModelName
 from ..models.pgds.prior import Prior
 from ..models.pgds.sampler import RECIPES, Recipe, sample
 from ..models.runtime import Device, load_model
@@ -55,7 +56,7 @@ class Pgds(SequenceGadget):
     match_every: int | None = setting(None, "Steps from one dictionary match to the next; 0 is never.", 0, 1000)
     seed: int = setting(0, "Of the noise that `paper` and `dds` add.", 0, 2**32)
     n_coils: int = setting(10, "Virtual coils, chosen by SVD for each plane.", 1, 256)
-    model: str = setting("pgds_prior", "An installed prior's name or, on the command line, an .onnx file.")
+    model: ModelName = setting("pgds_prior", "An installed prior's name or, on the command line, an .onnx file.")
     device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
     output: Literal["magnitude", "complex"] = setting(
         "magnitude", "Complex images lack the contrasts' common smooth phase."

@@ -60,6 +60,14 @@ def _parse(text: str, hint: Any) -> Any:
     return text
 
 
+def takes_text(hint: Any) -> bool:
+    """Whether the type admits free text, which may name a file, rather than only numbers, truths and fixed choices."""
+    origin = get_origin(hint)
+    if origin in (types.UnionType, tuple):
+        return takes_text(get_args(hint)[0])
+    return origin is not Literal and hint not in (bool, int, float)
+
+
 def describe(hint: Any) -> str:
     origin, choices = get_origin(hint), get_args(hint)
     if origin is types.UnionType:

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 # All that a peer may say: no separator and no dot, so never a path.
 PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
@@ -43,3 +44,4 @@ class Registry:
 
 
 MODELS = Registry("model", ".onnx", Path(__file__).with_name("weights"))
+ModelName = Annotated[str, MODELS]  # the type of a property that takes an installed model's name, or an .onnx file

@@ -11,7 +11,7 @@ from ... import pipelines
 from ...models.library import PLAIN_NAME, Registry
 from ...mrd.header import parse_xml
 from ..gadget import Gadget
-from ..properties import describe, parse_properties, setting, unknown
+from ..properties import parse_properties, setting, takes_text, unknown
 from .registry import find_gadget
 
 FORMAT = "1"
@@ -153,11 +153,11 @@ def check_overrides(overrides: Mapping[str, object], also: str = DEFAULT) -> Non
 
 
 def refuse_paths(stage: Stage, properties: Mapping[str, str]) -> None:
-    """A peer chooses among installed things; free text from it could name a file."""
+    """A peer chooses among installed things; free text from it could name a file, whoever wrote the gadget."""
     hints = get_type_hints(stage.kind)
     for name, value in properties.items():
         hint = hints.get(name) or hints.get(f"{name}_")
-        if hint and "a name" in describe(hint) and not PLAIN_NAME.fullmatch(value.strip()):
+        if hint and takes_text(hint) and not PLAIN_NAME.fullmatch(value.strip()):
             raise ValueError(
                 f"{stage.name}.{name} must be a plain name when it comes over the network; see `kostal install`"
             )
