@@ -15,11 +15,11 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from ..mri.compute.threads import N_THREADS
+from .logs import log
 
 T = TypeVar("T")
 PLACEHOLDER = "{stem}"
 CONNECT_S = 10
-log = logging.getLogger("kostal")
 
 
 def for_scan(pattern: Path, scan: Path) -> Path:

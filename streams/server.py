@@ -1,7 +1,6 @@
 """The resident MRD server: a thread for each connection."""
 
 import contextlib
-import logging
 import socket
 import threading
 import time
@@ -14,11 +13,11 @@ from ..gadgets.chain.pipeline import PIPELINES, Pipeline, check_overrides
 from ..gadgets.trajectory import Trajectory
 from ..mrd.wire import Id, Text, encode
 from ..mri.radial.trajectory import GOLDEN_ANGLE_DEG, spoke_trajectory
+from .logs import log
 from .session import Service, Session
 
 MAX_CONNECTIONS = 16
 STOP_WAIT_S = 10
-log = logging.getLogger("kostal")
 
 
 def warm_up(service: Service) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import logging
 import socket
 import threading
 import time
@@ -21,6 +20,7 @@ from ..mrd.noise_store import NoiseStore
 from ..mrd.readouts import is_imaging
 from ..mrd.wire import Id, Reader, Text, encode
 from . import queries
+from .logs import log
 from .raw_archive import archived
 from .read_ahead import ReadAhead
 from .scanner_parameters import apply_parameters, parse_parameters
@@ -29,7 +29,6 @@ GREETING_TIMEOUT_S = 60
 DRAIN_S = 5
 # Names that peers send by default, and the pipelines that they get.
 ALIASES = {"": None, "default": None, "openrecon": None, "default_measurement_dependencies": "noise"}
-log = logging.getLogger("kostal")
 
 
 @dataclass

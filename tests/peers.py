@@ -21,6 +21,7 @@ from kostal.gadgets.chain.joining import run_chain
 from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.gadgets.gadget import Scan
 from kostal.mrd.header import Header
+from kostal.streams.session import Service, Session
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the folder ../shared of reference data is not there")
@@ -117,6 +118,19 @@ def exchange(port, content, hang_up=False):
         link.sendall(content)
         if hang_up:
             link.shutdown(socket.SHUT_WR)
+    return reply
+
+
+def in_session(content, service=None):
+    """As `exchange`, with a session in this process."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        session = threading.Thread(target=Session(theirs, service or Service()).run)
+        session.start()
+        with talking(ours) as reply:
+            ours.sendall(content)
+            ours.shutdown(socket.SHUT_WR)
+        session.join()
     return reply
 
 
