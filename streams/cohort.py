@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import logging
 import multiprocessing
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
@@ -14,7 +13,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from ..mri.compute.threads import N_THREADS
+from ..mri.compute.threads import N_CORES, N_THREADS
 from .logs import log
 
 T = TypeVar("T")
@@ -89,11 +88,7 @@ def _in_own_process(work: Callable[[], T]) -> tuple[T | None, list[str]]:
 def each_file(files: Sequence[Path], tasks: Sequence[Callable[[], T]], jobs: int | None, client: Any) -> list[T | None]:
     """Each file's task's result, or None where it failed. Failures and warnings are logged under the file's name."""
     results: list[T | None] = [None] * len(tasks)
-    pool = (
-        client.get_executor(pure=False)
-        if client
-        else ThreadPoolExecutor(jobs or max(1, (os.cpu_count() or 1) // N_THREADS))
-    )
+    pool = client.get_executor(pure=False) if client else ThreadPoolExecutor(jobs or max(1, N_CORES // N_THREADS))
     numbers = {pool.submit(partial(_attempt if client else _in_own_process, task)): n for n, task in enumerate(tasks)}
     try:
         for future in tqdm(as_completed(numbers), total=len(tasks), unit=" scans", disable=None, leave=False):

@@ -7,10 +7,13 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
+import joblib
+
 T = TypeVar("T")
 
+N_CORES: int = joblib.cpu_count()  # that the process may use, by its affinity and its container's quota
 # A frame's work is a few milliseconds, which more than four threads do not shorten.
-N_THREADS = int(os.environ.get("KOSTAL_THREADS", min(os.cpu_count() or 1, 4)))
+N_THREADS = int(os.environ.get("KOSTAL_THREADS", min(N_CORES, 4)))
 _pool = ThreadPoolExecutor(thread_name_prefix="kostal-coils")
 _sharing = ContextVar("sharing", default=False)
 
