@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 import multiprocessing
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
@@ -56,12 +57,16 @@ def spread_over(client: Any) -> Callable[..., Iterator[Any]]:
 
 
 class _Collector(logging.Handler):
+    """The warnings of the thread that made it. A Dask worker's other threads have other files."""
+
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.texts: list[str] = []
+        self._thread = threading.get_ident()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.texts.append(record.getMessage())
+        if record.thread == self._thread:
+            self.texts.append(record.getMessage())
 
 
 def _attempt(work: Callable[[], T]) -> tuple[T | None, list[str]]:
