@@ -11,6 +11,7 @@ import numpy as np
 from ismrmrd import hdf5
 from PIL import Image, ImageDraw
 
+from ..mrd.files import append_rows
 from ..mrd.header import Header
 from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
@@ -57,14 +58,7 @@ def _append(file: h5py.File, images: list[ismrmrd.Image]) -> None:
         "attributes": np.array(attributes, h5py.string_dtype()),
         "data": np.array([image.data for image in images], first.data.dtype).view(hdf5.get_hdf5type(first.data_type)),
     }.items():
-        if name not in group:
-            each = rows.shape[1:]
-            group.create_dataset(
-                name, (0, *each), rows.dtype, maxshape=(None, *each), chunks=(1 if each else 64, *each)
-            )
-        table = group[name]
-        table.resize(len(table) + len(rows), 0)
-        table[-len(rows) :] = rows
+        append_rows(group, name, rows)
     images.clear()
 
 

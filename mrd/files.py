@@ -152,6 +152,16 @@ def read_images(path: Path, group: str | None = None) -> Iterator[ismrmrd.Image]
                 yield ismrmrd.Image(ismrmrd.ImageHeader.from_buffer_copy(head.tobytes()), meta=meta, data=pixels)
 
 
+def append_rows(group: h5py.Group, name: str, rows: Array) -> None:
+    """Grow a table along its first axis, making it if need be."""
+    if name not in group:
+        each = rows.shape[1:]
+        group.create_dataset(name, (0, *each), rows.dtype, maxshape=(None, *each), chunks=(1 if each else BLOCK, *each))
+    table = group[name]
+    table.resize(len(table) + len(rows), 0)
+    table[-len(rows) :] = rows
+
+
 class RawWriter:
     """Writes a scan as the converters do. What has been flushed survives a crash."""
 
@@ -178,11 +188,7 @@ class RawWriter:
         for name, layout in ("data", hdf5.acquisition_dtype), ("waveforms", hdf5.waveform_dtype):
             rows, self._waiting[name] = self._waiting[name], []
             if rows:
-                if name not in self._group:
-                    self._group.create_dataset(name, (0,), layout, maxshape=(None,), chunks=(BLOCK,))
-                table = self._group[name]
-                table.resize(len(table) + len(rows), 0)
-                table[-len(rows) :] = np.array(rows, layout)
+                append_rows(self._group, name, np.array(rows, layout))
         self._file.flush()
 
     def close(self) -> None:
