@@ -1,6 +1,8 @@
 """Raw data in MRD's HDF5 files, read and written in blocks."""
 
+import contextlib
 import heapq
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ from .noise_store import Noise, with_readout
 from .readouts import MrdMessage, seconds_between
 
 BLOCK = 64
+SPARE_BYTES = 128 << 10  # for what HDF5 adds to a flush: a chunk of each table, heaps and index nodes
+DISK_ERRORS = OSError, RuntimeError  # h5py raises both
 
 
 def _by_name(records: Array, layout: np.dtype[Any]) -> Array:
@@ -163,15 +167,26 @@ def append_rows(group: h5py.Group, name: str, rows: Array) -> None:
 
 
 class RawWriter:
-    """Writes a scan as the converters do. What has been flushed survives a crash."""
+    """Writes a scan as the converters do. What has been flushed survives a crash of the process, and a full disk.
+
+    A write that fails inside HDF5 ruins the whole file, so the room for each flush is taken from the disk beforehand.
+    """
 
     FLUSH_EVERY = 10
 
     def __init__(self, path: Path, xml: bytes) -> None:
-        self._file = h5py.File(path, "w")
-        self._group = self._file.create_group("dataset")
-        self._group.create_dataset("xml", data=[xml.partition(b"\0")[0]], dtype=h5py.string_dtype("ascii"))
+        self._path = path
         self._waiting: dict[str, list[tuple[Any, ...]]] = {"data": [], "waveforms": []}
+        self._file = h5py.File(path, "w")
+        try:
+            self._reserve(len(xml))
+            self._group = self._file.create_group("dataset")
+            self._group.create_dataset("xml", data=[xml.partition(b"\0")[0]], dtype=h5py.string_dtype("ascii"))
+            self._file.flush()
+        except BaseException:
+            with contextlib.suppress(*DISK_ERRORS):
+                self._file.close()
+            raise
 
     def add(self, message: MrdMessage) -> None:
         if isinstance(message, ismrmrd.Acquisition):
@@ -184,15 +199,24 @@ class RawWriter:
         if sum(map(len, self._waiting.values())) >= self.FLUSH_EVERY:
             self._flush()
 
+    def _reserve(self, n_bytes: int) -> None:
+        """Lengthen the file with zeros, which HDF5 then overwrites. Its heaps grow by doubling."""
+        end = self._file.id.get_filesize() + 2 * n_bytes + SPARE_BYTES
+        with self._path.open("ab") as file:
+            file.write(bytes(max(0, end - file.tell())))
+
     def _flush(self) -> None:
+        waiting, self._waiting = self._waiting, {name: [] for name in self._waiting}
+        self._reserve(sum(part.nbytes for rows in waiting.values() for row in rows for part in row))
         for name, layout in ("data", hdf5.acquisition_dtype), ("waveforms", hdf5.waveform_dtype):
-            rows, self._waiting[name] = self._waiting[name], []
-            if rows:
-                append_rows(self._group, name, np.array(rows, layout))
+            if waiting[name]:
+                append_rows(self._group, name, np.array(waiting[name], layout))
         self._file.flush()
 
     def close(self) -> None:
         try:
             self._flush()
         finally:
+            used = self._file.id.get_filesize()
             self._file.close()
+            os.truncate(self._path, min(used, self._path.stat().st_size))
