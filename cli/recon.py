@@ -2,15 +2,24 @@ import time
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from .arguments import add_cohort, add_force, add_pipeline, add_set
+from .arguments import add_cohort, add_force, add_set
+
+if TYPE_CHECKING:
+    from ..gadgets.chain.pipeline import Pipeline
 
 SUMMARY = "Replay raw files through a pipeline."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_cohort(parser)
-    add_pipeline(parser)
+    parser.add_argument(
+        "-c",
+        "--config",
+        metavar="PIPELINE",
+        help="a name or an XML file (the one that `serve --save-raw` kept with the scan, or else kostal_live)",
+    )
     add_set(parser)
     add_force(parser)
     parser.add_argument(
@@ -25,45 +34,62 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from tqdm import tqdm
 
-    from ..gadgets.chain.pipeline import Pipeline
+    from ..gadgets.chain.pipeline import Pipeline, check_overrides
     from ..streams.cohort import PLACEHOLDER, cluster, each_file, for_scan, spread_over
-    from ..streams.replay import replay
 
-    pipeline, started = Pipeline.load(options.config).set(options.set), time.perf_counter()
-    providers = {gadget.provider for gadget in pipeline.gadgets() if hasattr(gadget, "provider")}
+    chosen, started = options.config and Pipeline.load(options.config).set(options.set), time.perf_counter()
     outputs = [for_scan(options.output, source) for source in options.input]
     if len(set(outputs)) < len(outputs):
         raise ValueError(
             f"several inputs need outputs of their own: put {PLACEHOLDER} in -o, and give them different names"
         )
-    if len(outputs) > 1 and (both := {p.resolve() for p in outputs} & {p.resolve() for p in options.input}):
-        raise FileExistsError(f"{min(both)} is an input, and will not be replaced")
     noises = [options.noise and for_scan(options.noise, source) for source in options.input]
+    if len(outputs) > 1:
+        if both := {p.resolve() for p in outputs} & {p.resolve() for p in options.input}:
+            raise FileExistsError(f"{min(both)} is an input, and will not be replaced")
+        # What is wrong for every file is said once, before any starts.
+        if chosen:
+            chosen.gadgets()
+        else:
+            check_overrides(options.set)
+    work = partial(_replay, chosen, options.set, options.group, options.force)
     with cluster(options.scheduler) as client:
         if len(outputs) == 1:
-            count = replay(
-                options.input[0], pipeline, outputs[0], options.group, noises[0], options.force,
+            count, providers = work(
+                options.input[0],
+                outputs[0],
+                noises[0],
                 lambda messages, total: tqdm(messages, total=total, unit=" readouts", disable=None, leave=False),
                 spread_over(client),
-            )  # fmt: skip
+            )
             where = " on the cluster" if client else f" on {' and '.join(sorted(providers))}" if providers else ""
             print(f"{outputs[0]}: {count} images in {time.perf_counter() - started:.1f} s{where}")
             return
         tasks = [
-            partial(
-                replay,
-                source.absolute(),
-                pipeline,
-                output.absolute(),
-                options.group,
-                noise and noise.absolute(),
-                options.force,
-            )
+            partial(work, source.absolute(), output.absolute(), noise and noise.absolute())
             for source, output, noise in zip(options.input, outputs, noises, strict=True)
         ]
-        counts = each_file(options.input, tasks, options.jobs, client)
-    for output, made in zip(outputs, counts, strict=True):
-        if made:
-            print(f"{output}: {made} images")
-    if None in counts:
-        raise ValueError(f"{counts.count(None)} of {len(counts)} scans failed")
+        results = each_file(options.input, tasks, options.jobs, client)
+    for output, result in zip(outputs, results, strict=True):
+        if result:
+            print(f"{output}: {result[0]} images")
+    if None in results:
+        raise ValueError(f"{results.count(None)} of {len(results)} scans failed")
+
+
+def _replay(
+    chosen: "Pipeline | None",
+    overrides: dict[str, str],
+    group: str | None,
+    force: bool,
+    source: Path,
+    output: Path,
+    noise: Path | None,
+    *progress_and_spread: Any,
+) -> tuple[int, set[str]]:
+    """It runs where the file is, which may be on another machine, since the file may hold the pipeline."""
+    from ..streams.replay import replay
+    from ..streams.scan_settings import pipeline_for
+
+    pipeline = pipeline_for(source, group, chosen, overrides)
+    return replay(source, pipeline, output, group, noise, force, *progress_and_spread)

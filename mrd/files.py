@@ -1,9 +1,10 @@
 """Raw data in MRD's HDF5 files, read and written in blocks."""
 
 import contextlib
+import dataclasses
 import heapq
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from .readouts import MrdMessage, seconds_between
 
 BLOCK = 64
 SPARE_BYTES = 128 << 10  # for what HDF5 adds to a flush: a chunk of each table, heaps and index nodes
+ATTACHMENT_FORMAT = 1
+_NOISE = "kostal_noise"
 DISK_ERRORS = OSError, RuntimeError  # h5py raises both
 
 
@@ -111,6 +114,25 @@ class RawFile:
                 noise = with_readout(noise, readout, self.header)
         return noise
 
+    def attached_noise(self) -> Noise | None:
+        """The separate noise scan that the server held for this scan."""
+        fields = self.attachment(_NOISE, [field.name for field in dataclasses.fields(Noise)])
+        return Noise(**fields) if fields else None
+
+    def attachment(self, name: str, needed: Iterable[str]) -> dict[str, Any] | None:
+        """What `RawWriter.attach` stored under this name."""
+        if not isinstance(group := self._group.get(name), h5py.Group):
+            return None
+        if group.attrs.get("format") != ATTACHMENT_FORMAT or not set(needed) <= set(group):
+            raise ValueError(f"{self.path} has a damaged `{name}`, or one of a later format; update kostal-gadgets")
+        return {key: _field(table) for key, table in group.items()}
+
+
+def _field(table: h5py.Dataset) -> Any:
+    if h5py.check_string_dtype(table.dtype):
+        return np.asarray(table.asstr()[()]).tolist()
+    return table[()] if table.ndim and table.size else table[()].tolist()
+
 
 def open_hdf5(path: Path) -> h5py.File:
     if not path.is_file():
@@ -198,6 +220,17 @@ class RawWriter:
             )
         if sum(map(len, self._waiting.values())) >= self.FLUSH_EVERY:
             self._flush()
+
+    def attach(self, name: str, fields: Mapping[str, Any]) -> None:
+        """Keep numbers, arrays, texts and lists of texts beside the readouts, where other programs ignore them."""
+        self._reserve(sum(np.asarray(value).nbytes for value in fields.values()))
+        group = self._group.create_group(name)
+        group.attrs["format"] = ATTACHMENT_FORMAT
+        group.update(fields)
+        self._file.flush()
+
+    def attach_noise(self, noise: Noise) -> None:
+        self.attach(_NOISE, dataclasses.asdict(noise))
 
     def _reserve(self, n_bytes: int) -> None:
         """Lengthen the file with zeros, which HDF5 then overwrites. Its heaps grow by doubling."""

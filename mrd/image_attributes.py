@@ -1,7 +1,7 @@
 """The pixel types and meta attributes that Gadgetron and scanners expect of a finished image."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import ismrmrd
 import numpy as np
@@ -13,6 +13,30 @@ TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
 MAX_INTEGER = 4095
 MAP_ROLES = "T1", "T2", "T1RHO"
 DERIVED_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK", "MOCO"}
+
+
+class Provenance(NamedTuple):
+    """One run of a pipeline. Each field is an attribute of its images: KOSTAL_Version, KOSTAL_Pipeline and so on."""
+
+    version: str
+    pipeline: str
+    settings: str  # JSON: each gadget in its order, with all its properties
+    model: str
+
+
+_PROVENANCE_KEYS = [f"KOSTAL_{name.title()}" for name in Provenance._fields]
+
+
+def provenance_in(meta: Mapping[str, Any]) -> list[Provenance]:
+    """The runs that an image has been through, in their order."""
+    columns = [[str(text) for text in np.ravel(meta.get(key, []))] for key in _PROVENANCE_KEYS]
+    return [Provenance(*row) for row in zip(*columns, strict=False)]
+
+
+def record_provenance(image: ismrmrd.Image, run: Provenance) -> None:
+    earlier = provenance_in(image.meta) if _PROVENANCE_KEYS[0] in image.meta else []
+    for key, texts in zip(_PROVENANCE_KEYS, zip(*dict.fromkeys([*earlier, run]), strict=True), strict=True):
+        image.meta[key] = texts[0] if len(texts) == 1 else list(texts)
 
 
 def typed(pixels: Array, pixel_type: str) -> Array:

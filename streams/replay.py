@@ -13,11 +13,12 @@ from ..formats.image_files import writer_for
 from ..formats.outputs import new_output
 from ..gadgets.chain.joining import run_chain
 from ..gadgets.chain.pipeline import Pipeline
+from ..gadgets.chain.provenance import provenance_of
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message, Notice
 from ..mrd.files import RawFile, read_images
 from ..mrd.header import Header
-from ..mrd.image_attributes import DERIVED_ROLES, role_of
+from ..mrd.image_attributes import DERIVED_ROLES, record_provenance, role_of
 from ..mrd.noise_store import NoiseStore
 
 log = logging.getLogger("kostal")
@@ -31,6 +32,8 @@ def noise_for(raw: RawFile, noise_path: Path | None) -> NoiseStore:
                 raise ValueError(f"{noise_path} holds no noise readouts")
         return NoiseStore(noise)
     store = NoiseStore()
+    if attached := raw.attached_noise():
+        store.keep(raw.header.noise_dependency, attached)
     for group in raw.groups if raw.header.noise_dependency else ():
         with RawFile(raw.path, group) as other:
             if other.header.measurement_id == raw.header.noise_dependency and (noise := other.noise()):
@@ -47,9 +50,9 @@ def replay(
     force: bool = False,
     progress: Callable[[Iterable[Message], int], Iterable[Message]] = lambda messages, _total: messages,
     spread: Callable[..., Iterator[Any]] = map,
-) -> int:
-    """Write every frame's image, and return their number."""
-    count = 0
+) -> tuple[int, set[str]]:
+    """Write every frame's image. Return their number, and the providers that ran the networks."""
+    count, gadgets, provenance = 0, pipeline.gadgets(), provenance_of(pipeline)
 
     def images(messages: Iterable[Message]) -> Iterator[ismrmrd.Image]:
         nonlocal count
@@ -58,6 +61,7 @@ def replay(
                 log.warning(message.text)
             elif isinstance(message, ismrmrd.Image):
                 count += 1
+                record_provenance(message, provenance)
                 yield message
             elif isinstance(message, ismrmrd.Acquisition):
                 raise ValueError("this pipeline gives readouts, not images; it belongs ahead of another Gadgetron node")
@@ -79,5 +83,5 @@ def replay(
         write = writer_for(output, total)
         scratch = stack.enter_context(new_output(output, force, [source, noise_path or source]))
         stack.enter_context(threadpool_limits(1, "blas"))
-        write(images(run_chain(pipeline.gadgets(), scan, progress(messages, total))), scratch, scan.header)
-    return count
+        write(images(run_chain(gadgets, scan, progress(messages, total))), scratch, scan.header)
+    return count, {gadget.provider for gadget in gadgets if hasattr(gadget, "provider")}

@@ -7,23 +7,27 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import ismrmrd
 
 from ..gadgets.chain.joining import run_chain
 from ..gadgets.chain.pipeline import DEFAULT, Pipeline
+from ..gadgets.chain.provenance import provenance_of
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message, Notice
 from ..mrd.header import Header
-from ..mrd.noise_store import NoiseStore
+from ..mrd.image_attributes import record_provenance
+from ..mrd.noise_store import Noise, NoiseStore
 from ..mrd.readouts import is_imaging
 from ..mrd.wire import Id, Reader, Text, encode
 from . import queries
 from .logs import log
-from .raw_archive import archived
+from .raw_archive import RawArchive
 from .read_ahead import ReadAhead
-from .scanner_parameters import apply_parameters, parse_parameters
+from .scan_settings import ScanSettings
+from .scanner_parameters import parse_parameters
 
 GREETING_TIMEOUT_S = 60
 DRAIN_S = 5
@@ -102,12 +106,20 @@ class Session:
                 raise ValueError("data arrived before the MRD header")
 
     def _scan(self, configuration: Text, xml: bytes, source: Iterator[Message]) -> None:
-        self._read_ahead = queue = ReadAhead(self._received(source, xml))
-        scan, messages = Scan(Header.parse(xml), self._service.noise), iter(queue)
-        # A scanner's parameters follow the header, and may choose another pipeline.
-        first = [] if self._behind_gadgetron else list(itertools.islice(messages, 1))
-        pipeline = self._choose(configuration, first)
-        gadgets = pipeline.gadgets()
+        settings, folder = ScanSettings(self._service.overrides), self._service.save_raw
+        if archive := folder and RawArchive(xml, folder, self._problems.append):
+            # On the reader's thread, so that raw data are kept whatever becomes of the chain.
+            source = archive.passing(source, partial(self._separate_noise, xml))
+        self._read_ahead = queue = ReadAhead(self._acknowledged(source))
+        try:
+            scan, messages = Scan(Header.parse(xml), self._service.noise), iter(queue)
+            # A scanner's parameters follow the header, and may choose another pipeline.
+            first = [] if self._behind_gadgetron else list(itertools.islice(messages, 1))
+            settings.pipeline = pipeline = self._choose(configuration, first, settings)
+        finally:
+            if archive:
+                archive.keep(settings)
+        gadgets, provenance = pipeline.gadgets(), provenance_of(pipeline)
         queue.mode = "replay" if any(gadget.whole_scan for gadget in gadgets) else pipeline.settings().pace
         queue.scan = scan
         n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()
@@ -119,6 +131,7 @@ class Session:
                 withheld = not withheld and queue.is_late()
                 if not withheld:
                     n_images += 1
+                    record_provenance(message, provenance)
                     self._send(message)
             elif self._behind_gadgetron:
                 self._send(message)
@@ -129,19 +142,18 @@ class Session:
         self._pass_on_problems()
         log.info("scan finished: %d images in %.1f s", n_images, time.monotonic() - started)
 
-    def _choose(self, configuration: Text, first: list[Message]) -> Pipeline:
+    def _choose(self, configuration: Text, first: list[Message], settings: ScanSettings) -> Pipeline:
         """The pipeline that the configuration asks for, as any JSON in it or in the `first` message amends it."""
         texts = [
             m.content for m in (configuration, *first) if isinstance(m, Text) and m.content.lstrip().startswith(b"{")
         ]
         parameters = {key: value for text in texts for key, value in parse_parameters(text).items()}
+        settings.parameters = parameters if texts else None
         choice: str | bytes = configuration.content
         if configuration.id == Id.CONFIG_NAME or configuration.content in texts:
             choice = "" if configuration.content in texts else configuration.content.decode(errors="replace")[:100]
         pipeline = self._service.pipeline(parameters.get("customconfig") or parameters.get("config") or choice)
-        if texts:
-            pipeline.set_where_present({"ImageFinish.pixel_type": "uint16", "Mapping.pixel_type": "uint16"})
-        if unused := apply_parameters(pipeline, parameters):
+        if unused := settings.apply(pipeline):
             self._notify(f"parameters {', '.join(unused[:14])} match no property, and are ignored")
         return pipeline
 
@@ -155,11 +167,13 @@ class Session:
             elif message.id == Id.QUERY:
                 self._send(queries.answer(message))
 
-    def _received(self, messages: Iterator[Message], xml: bytes) -> Iterator[Message]:
-        """On the reader's thread, so that raw data are kept whatever becomes of the chain."""
+    def _separate_noise(self, xml: bytes) -> Noise | None:
+        with contextlib.suppress(ValueError):  # a faulty header is reported by the chain's thread
+            return self._service.noise.find(Header.parse(xml).noise_dependency)
+        return None
+
+    def _acknowledged(self, messages: Iterator[Message]) -> Iterator[Message]:
         quick = self._behind_gadgetron and hasattr(socket, "TCP_QUICKACK") and self._link.family != socket.AF_UNIX
-        if self._service.save_raw:
-            messages = archived(messages, xml, self._service.save_raw, self._problems.append)
         for message in messages:
             if quick:  # Gadgetron's sockets hold data back until the last are acknowledged
                 self._link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

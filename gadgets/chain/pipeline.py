@@ -1,6 +1,7 @@
 """A pipeline as Gadgetron XML spells it: a list of gadgets with their properties, and the node's own."""
 
 import contextlib
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,11 +42,13 @@ class Stage:
 @dataclass
 class Pipeline:
     stages: list[Stage]  # the first is the Chain's own
+    name: str = field(default="unnamed", compare=False)  # its file's; XML from a peer has none
 
     @classmethod
     def load(cls, name: str | Path) -> "Pipeline":
         """By name, with or without .xml, or by path. A file of that name comes first."""
-        return cls.parse(pipeline_path(name).read_bytes())
+        path = pipeline_path(name)
+        return cls(cls.parse(path.read_bytes()).stages, path.stem)
 
     @classmethod
     def from_peer(cls, name_or_xml: str | bytes) -> "Pipeline":
@@ -91,6 +94,9 @@ class Pipeline:
         if not 0 < len(stages) - 1 <= MAX_GADGETS:
             raise ValueError(f"the pipeline's <configuration> must list from 1 to {MAX_GADGETS} <gadget> elements")
         return cls(stages)
+
+    def copy(self) -> "Pipeline":
+        return copy.deepcopy(self)
 
     def set(self, overrides: Mapping[str, object]) -> "Pipeline":
         """Change properties, each given as "Gadget.property"."""
@@ -142,14 +148,16 @@ def pipeline_path(name: str | Path) -> Path:
 
 
 def check_overrides(overrides: Mapping[str, object], also: str = DEFAULT) -> None:
-    """Refuse an override whose gadget is in no installed pipeline, which `set_where_present` would always skip."""
-    known = set()
+    """Refuse a faulty override, and one for a gadget in no installed pipeline, which would always be skipped."""
+    kinds: dict[str, type] = {}
     for path in [pipeline_path(also), *PIPELINES.entries().values()] if overrides else []:
         with contextlib.suppress(ValueError):  # a broken pipeline is reported where it is used
-            known |= {name for stage in Pipeline.load(path).stages for name in (stage.name, stage.classname)}
-    for name in (key.partition(".")[0] for key in overrides):
-        if name not in known:
-            raise unknown("gadget", name, known)
+            kinds = {name: s.kind for s in Pipeline.load(path).stages for name in (s.name, s.classname)} | kinds
+    for key, value in overrides.items():
+        name, _, property_name = key.partition(".")
+        if name not in kinds:
+            raise unknown("gadget", name, kinds)
+        parse_properties(kinds[name], {property_name: str(value)})
 
 
 def refuse_paths(stage: Stage, properties: Mapping[str, str]) -> None:
