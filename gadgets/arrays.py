@@ -9,8 +9,8 @@ import ismrmrd
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..mrd.clock import TICK_S
 from ..mrd.header import Header, radial_header_xml
-from ..mrd.readouts import TICK_S
 from ..mri.arrays import Array, Shape
 from .chain.joining import run_gadgets
 from .chain.pipeline import DEFAULT, Pipeline

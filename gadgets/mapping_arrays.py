@@ -8,9 +8,9 @@ from pathlib import Path
 import ismrmrd
 import numpy as np
 
+from ..mrd.clock import TICK_S
 from ..mrd.header import Header, header_xml
 from ..mrd.image_attributes import role_of, unscaled
-from ..mrd.readouts import TICK_S
 from ..mri.arrays import Array, to_centred
 from .arrays import make_readout, noise_readouts, run_messages
 from .cartesian.grid import fitted

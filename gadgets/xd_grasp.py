@@ -5,7 +5,7 @@ from typing import Literal
 import ismrmrd
 import numpy as np
 
-from ..mrd.readouts import TICK_S, seconds_between
+from ..mrd.clock import TICK_S, Clock
 from ..mri.arrays import Array
 from ..mri.baselines import gating
 from ..mri.baselines.xd_grasp import reconstruct_bins
@@ -64,10 +64,10 @@ class XdGrasp(Gadget):
 
     def _plane(self, frames: list[Frame], waveforms: list[ismrmrd.Waveform], last: bool) -> Iterator[Message]:
         heads = [head for frame in frames for head in frame.heads]
-        first_stamp = heads[0].acquisition_time_stamp
-        times = np.array([seconds_between(first_stamp, head.acquisition_time_stamp) for head in heads])
-        if not times.any():
-            times = np.arange(len(heads)) * self.scan.header.number("sequenceParameters/TR", 0) / 1000
+        first_stamp, clock = heads[0].acquisition_time_stamp, self.scan.header.clock
+        times = np.array([clock.seconds_between(first_stamp, head.acquisition_time_stamp) for head in heads])
+        if clock.is_coarse or not times.any():
+            times = np.arange(len(heads)) * (clock.spacings_s[-1] if clock.spacings_s else 0)
         if times[-1] < MIN_S:
             text = f"XD-GRASP needs {MIN_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.1f} s"
             if last and not self._succeeded:
@@ -84,11 +84,11 @@ class XdGrasp(Gadget):
         # Filters need even steps, and spokes may pause.
         even, step_s = np.linspace(0, times[-1], len(times), retstep=True)
         centres = np.array([np.interp(even, times, each) for each in gating.centre_signals(kspace, trajectory).T]).T
-        beats, source = self._beats(heads, times, _recorded(waveforms, ECG, first_stamp, times[-1]))
+        beats, source = self._beats(heads, times, _recorded(waveforms, ECG, clock, first_stamp, times[-1]))
         beats = beats if source else gating.beats_in_signals(centres, float(step_s))
         if not _plausible(beats):
             raise ValueError("found no heartbeat in the ECG or in the centre of k-space")
-        if belt := _recorded(waveforms, BELT, first_stamp, times[-1]):
+        if belt := _recorded(waveforms, BELT, clock, first_stamp, times[-1]):
             centres = np.interp(even, belt[1], belt[0][0])[:, None]
         position, breaths = gating.breathing(centres, float(step_s))
         ranks = np.interp(times, even, position).argsort().argsort()
@@ -115,7 +115,10 @@ class XdGrasp(Gadget):
         self, heads: list[ismrmrd.AcquisitionHeader], times: Array, ecg: tuple[Array, Array] | None
     ) -> tuple[Array, str]:
         """The R waves that the scanner saw, and where they were found; "" if nowhere."""
-        since = np.array([head.physiology_time_stamp[0] for head in heads]) * TICK_S
+        clock = self.scan.header.clock
+        since = np.array([head.physiology_time_stamp[0] for head in heads]) * (
+            TICK_S if clock.is_coarse else clock.tick_s
+        )
         triggers = (times - since)[np.append(True, np.diff(since) < 0)]
         if self.signals == "auto" and _plausible(triggers):
             return triggers, "ECG triggers"
@@ -125,7 +128,7 @@ class XdGrasp(Gadget):
 
 
 def _recorded(
-    waveforms: list[ismrmrd.Waveform], kind: int, first_stamp: int, end_s: float
+    waveforms: list[ismrmrd.Waveform], kind: int, clock: Clock, first_stamp: int, end_s: float
 ) -> tuple[Array, Array] | None:
     """The samples (channels, n) of one kind of waveform and their times, if they vary and cover the plane."""
     own = [each for each in waveforms if each.waveform_id == kind and each.data.size and each.sample_time_us > 0]
@@ -134,6 +137,9 @@ def _recorded(
         return None
     samples = np.concatenate([each.data for each in own], 1).astype(float)
     times = np.concatenate(
-        [seconds_between(first_stamp, w.time_stamp) + np.arange(w.data.shape[1]) * w.sample_time_us / 1e6 for w in own]
+        [
+            clock.seconds_between(first_stamp, w.time_stamp) + np.arange(w.data.shape[1]) * w.sample_time_us / 1e6
+            for w in own
+        ]
     )
     return (samples, times) if np.ptp(samples, 1).any() and times[0] < 1 and times[-1] > end_s - 1 else None

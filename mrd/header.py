@@ -1,5 +1,6 @@
 """The MRD header. It is read leniently: unknown elements and missing ones that nothing here needs do not matter."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,11 @@ from functools import cached_property
 from xml.etree import ElementTree
 
 from ..mri.arrays import Shape
+from .clock import Clock
+from .vendors import Vendor, vendor_named
 
 MATRIX_LIMITS = (16, 1024)
+MIN_SPACING_MS = 0.2  # no readouts follow faster, so a smaller TR is in seconds
 
 
 def parse_xml(text: str | bytes, what: str) -> ElementTree.Element:
@@ -86,6 +90,24 @@ class Header:
     @cached_property
     def trajectory(self) -> str:
         return self.text("encoding/trajectory").lower()
+
+    @cached_property
+    def vendor(self) -> Vendor:
+        return vendor_named(self.text("acquisitionSystemInformation/systemVendor"))
+
+    @cached_property
+    def spacings_ms(self) -> tuple[float, ...]:
+        """The echo spacing and the TR, where they are stated. A segmented scan's TR may be that of a whole shot."""
+        stated = []
+        for name in "echo_spacing", "TR":
+            with contextlib.suppress(ValueError):
+                stated.append(self.number(f"sequenceParameters/{name}"))
+        return tuple(value if value >= MIN_SPACING_MS else 1000 * value for value in stated if value > 0)
+
+    @cached_property
+    def clock(self) -> Clock:
+        """Of this scan's time stamps. A chain shows it the readouts, so ask it after they have passed."""
+        return Clock([spacing / 1000 for spacing in self.spacings_ms], self.vendor.tick_s)
 
     @property
     def measurement_id(self) -> str:

@@ -4,9 +4,9 @@ from typing import Any
 
 import ismrmrd
 
+from .clock import Clock
+
 MrdMessage = Any  # ismrmrd's Acquisition, Waveform or Image
-TICK_S = 0.0025
-_TICKS_A_DAY = 34_560_000
 
 _CALIBRATION_ONLY = 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION - 1)
 _CALIBRATION = _CALIBRATION_ONLY | 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING - 1)
@@ -42,8 +42,8 @@ def is_calibration(message: object) -> bool:
 
 
 def seconds_between(earlier: int, later: int) -> float:
-    """The time from one stamp to another. Stamps start again at midnight."""
-    return ((later - earlier + _TICKS_A_DAY // 2) % _TICKS_A_DAY - _TICKS_A_DAY // 2) * TICK_S
+    """For stamps that are known to count 2.5 ms. A scan's own go through `Header.clock`."""
+    return Clock().seconds_between(earlier, later)
 
 
 def head_of(readout: ismrmrd.Acquisition) -> ismrmrd.AcquisitionHeader:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message
-from ..mrd.readouts import is_imaging, seconds_between
+from ..mrd.clock import Clock
+from ..mrd.readouts import is_imaging
 
 MAX_BYTES = 128 << 20
 BEHIND_S = 0.2
@@ -28,6 +29,7 @@ class Pace:
 
     def __init__(self) -> None:
         self.live = False
+        self.clock = Clock()  # not the chain's, which sees the same readouts later and on another thread
         self.scan_time = 0.0
         self._stamp: int | None = None
         self._anchor = 0.0, 0.0
@@ -37,7 +39,7 @@ class Pace:
         if self._stamp is None:
             self._anchor = 0.0, arrival
         else:
-            self.scan_time += seconds_between(self._stamp, stamp)
+            self.scan_time += self.clock.seconds_between(self._stamp, stamp)
         self._stamp = stamp
         self._was_full |= queue_was_full and not self.live
         elapsed = self.scan_time - self._anchor[0]
@@ -76,7 +78,7 @@ class ReadAhead:
                 )
                 with self._changed:
                     if is_imaging(message):
-                        self._pace.note(message.acquisition_time_stamp, arrival, self._bytes > MAX_BYTES)
+                        self._note(message, arrival)
                     self._changed.wait_for(lambda: self._bytes <= MAX_BYTES or self._abandoned)
                     if not self._abandoned:
                         self._queue.append((message, size, arrival, self._pace.scan_time))
@@ -88,6 +90,14 @@ class ReadAhead:
             with self._changed:
                 self._ended = True
                 self._changed.notify_all()
+
+    def _note(self, readout: Message, arrival: float) -> None:
+        clock = self._pace.clock
+        if self.scan:  # the first readouts may come before the header has been read
+            stated = self.scan.header.clock
+            clock.spacings_s, clock.usual_tick_s = stated.spacings_s, stated.usual_tick_s
+        clock.observe(readout)
+        self._pace.note(readout.acquisition_time_stamp, arrival, self._bytes > MAX_BYTES)
 
     def __iter__(self) -> Iterator[Message]:
         strained_until = 0.0
@@ -112,7 +122,8 @@ class ReadAhead:
         """Whether the scan is live, the message last handed out is older than the limit, and newer ones wait."""
         live = self.mode == "live" or (self.mode == "auto" and self._pace.live)
         # After a stall of the whole process, old readouts arrive late; their stamps still tell their age.
-        age = max(time.monotonic() - self._current[0], self._pace.scan_time - self._current[1])
+        stamped_age = 0 if self._pace.clock.is_coarse else self._pace.scan_time - self._current[1]
+        age = max(time.monotonic() - self._current[0], stamped_age)
         return live and bool(self._queue) and age > limit_s
 
     def drain(self) -> None:

@@ -13,7 +13,7 @@ from ..gadgets.gadget import Scan
 from ..gadgets.messages import Notice, series_of
 from ..gadgets.stock_angles import StockAngles
 from ..mrd.files import RawFile, open_hdf5, scan_groups
-from ..mrd.readouts import is_imaging, seconds_between
+from ..mrd.readouts import is_imaging
 
 N_CHECKED_READOUTS = 2000
 
@@ -51,6 +51,7 @@ def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
         if is_imaging(readout):
             layouts[(*readout.data.shape, readout.trajectory_dimensions)] += 1
             series.add(series_of(readout))
+            header.clock.observe(readout)
             stamps[1:] = [readout.acquisition_time_stamp]
     yield "trajectory", header.trajectory or "not stated"
     for space in "encoded", "recon":
@@ -66,7 +67,11 @@ def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
     yield "series", f"{len(series)} (slices, sets and contrasts)"
     yield "waveforms", str(sum(1 for _ in raw.waveforms()))
     if stamps:
-        yield "duration", f"{seconds_between(stamps[0], stamps[-1]):.2f} s"
+        clock = header.clock
+        yield (
+            "duration",
+            f"{clock.seconds_between(stamps[0], stamps[-1]):.2f} s, in ticks of {1000 * clock.tick_s:g} ms",
+        )
     if header.noise_dependency:
         yield "noise", "in another measurement; give its file to `recon --noise`"
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import ismrmrd
 
+from ...mrd.readouts import is_imaging
 from ..branch import Branch
 from ..gadget import Gadget, Scan
 from ..messages import CoilImages, Frame, Message, Notice, Preview, series_of
@@ -29,9 +30,20 @@ def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]
 
 def run_gadgets(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """As `run_chain`, but frames and coil images come out as they are."""
+    return _run(gadgets, scan, _clocked(scan, messages))
+
+
+def _clocked(scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+    for message in messages:
+        if is_imaging(message):
+            scan.header.clock.observe(message)
+        yield message
+
+
+def _run(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     gadgets = list(gadgets)
     if starts := [number for number, gadget in enumerate(gadgets) if isinstance(gadget, Branch)]:
-        trunk = run_gadgets(gadgets[: starts[0]], scan, messages)
+        trunk = _run(gadgets[: starts[0]], scan, messages)
         return _side_by_side([gadgets[a:b] for a, b in itertools.pairwise([*starts, len(gadgets)])], scan, trunk)
     first = next((gadget for gadget in gadgets if gadget.takes or isinstance(gadget, Trajectory)), None)
     if first is not None and first.takes is Frame:
@@ -105,7 +117,7 @@ def _each_series(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Messa
 
 def _side_by_side(branches: Sequence[Sequence[Any]], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """Each of `branches` is a `Branch` and its gadgets. Waveforms and notices come out once, however many pass them."""
-    feeds = [_Fed(partial(run_gadgets, gadgets[1:], scan)) for gadgets in branches]
+    feeds = [_Fed(partial(_run, gadgets[1:], scan)) for gadgets in branches]
     told: set[str] = set()
 
     def labelled(branch: Branch, outputs: Iterable[Message], given: Message = None) -> Iterator[Message]:
