@@ -30,7 +30,8 @@
         <gadget><classname>OuterVolumeRemoval</classname></gadget>
         <gadget>
           <classname>KostalLive</classname>
-          <property name="model" value="kostal_live"/>
+          <property name="model" value="old_kostal_live"/><property name="points" value="false"/>
+          <property name="early_share" value="0.8"/>
         </gadget>
         <gadget><classname>ImageFinish</classname></gadget>
       </configuration>

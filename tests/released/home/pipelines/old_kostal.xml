@@ -24,7 +24,9 @@
         <gadget>
           <classname>CoilCompression</classname>
           <property name="method" value="rovir"/>
-          <property name="n_coils" value="8"/>
+          <property name="n_coils" value="4"/>
+          <property name="region_radius" value="0.3"/>
+          <property name="regularisation" value="3"/>
         </gadget>
         <gadget><classname>OuterVolumeRemoval</classname></gadget>
         <gadget>
@@ -33,7 +35,7 @@
         </gadget>
         <gadget>
           <classname>Kostal</classname>
-          <property name="model" value="kostal"/>
+          <property name="model" value="old_kostal"/>
         </gadget>
         <gadget><classname>SumOfSquares</classname></gadget>
         <gadget><classname>ImageFinish</classname></gadget>
