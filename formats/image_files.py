@@ -1,9 +1,10 @@
 """Writing images as MRD, GIF, PNG, DICOM or NIfTI, by the output's suffix."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, pairwise
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import h5py
 import ismrmrd
@@ -13,8 +14,11 @@ from PIL import Image, ImageDraw
 
 from ..mrd.files import append_rows
 from ..mrd.header import Header
+from ..mrd.image_attributes import is_of_mapping, window_of
 from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
+from .picture_notes import notes_of
+from .spool import frame_time_s
 
 MAX_GIF_READOUTS = 100_000
 BLOCK_BYTES = 4 << 20
@@ -22,7 +26,7 @@ Writer = Callable[[Iterable[ismrmrd.Image], Path, Header], None]
 
 
 def writer_for(path: Path, n_readouts: int) -> Writer:
-    writers = {".h5": write_mrd, ".mrd": write_mrd, ".gif": write_gif, ".png": write_png, ".dcm": write_dicom}
+    writers = {".h5": write_mrd, ".mrd": write_mrd, ".gif": write_picture, ".png": write_picture, ".dcm": write_dicom}
     writers |= {".nii": write_nifti, ".nii.gz": write_nifti}
     suffix = ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
     if suffix not in writers:
@@ -78,8 +82,7 @@ def grey(image: ismrmrd.Image) -> Array:
     """8-bit (y, x) through the image's own window, with channels side by side."""
     pixels = np.hstack(list(image.data[:, 0]))
     pixels = np.abs(pixels) if np.iscomplexobj(pixels) else pixels.astype(np.float32)
-    width = float(image.meta.get("WindowWidth", pixels.max() or 1))
-    centre = float(image.meta.get("WindowCenter", width / 2))
+    centre, width = window_of(image)
     return (255 * ((pixels - centre) / width + 0.5).clip(0, 1)).round().astype(np.uint8)
 
 
@@ -91,36 +94,29 @@ def _by_series(images: Iterable[ismrmrd.Image], most: int | None) -> list[deque[
     return list(movies.values())
 
 
-def _as_maps(images: Iterable[ismrmrd.Image], path: Path) -> Iterable[ismrmrd.Image] | None:
-    """Draw the images if they are of a mapping scan; otherwise give them back."""
+def write_picture(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
+    """Slices side by side: their movies at about the scan's own pace as a GIF, or their last images as a PNG."""
     rest = iter(images)
     first = next(rest)
-    if not any(key in first.meta for key in ("KOSTAL_Level", "GADGETRON_TE", "GADGETRON_TI")):
-        return chain([first], rest)
-    from .map_picture import save_picture
+    if is_of_mapping(first):
+        from .map_picture import save_picture
 
-    save_picture([first, *rest], path)
-    return None
-
-
-def write_png(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
-    """The last image of each slice, side by side."""
-    if frames := _as_maps(images, path):
-        save_movie([[movie[0][1]] for movie in _by_series(frames, 1)], path)
-
-
-def write_gif(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
-    """Each slice's movie, side by side, at about the scan's own pace."""
-    if not (frames := _as_maps(images, path)):
+        save_picture([first, *rest], path)
         return
-    movies = _by_series(frames, None)
-    stamps = [stamp for stamp, _ in movies[0]]
-    gaps = [seconds_between(*pair) for pair in pairwise(stamps)]
-    save_movie([[picture for _, picture in movie] for movie in movies], path, 1000 * float(np.median(gaps or 0)) or 34)
+    movies = _by_series(chain([first], rest), None if path.suffix.lower() == ".gif" else 1)
+    frame_ms = 1000 * frame_time_s([seconds_between(movies[0][0][0], stamp) for stamp, _ in movies[0]]) or 34
+    save_movie([[picture for _, picture in movie] for movie in movies], path, frame_ms, meta=first.meta)
 
 
-def save_movie(movies: Sequence[Sequence[Array]], path: Path, frame_ms: float = 34, labels: Sequence[str] = ()) -> None:
-    """8-bit `movies` side by side: all frames as a GIF, or the last as a PNG."""
+def save_movie(
+    movies: Sequence[Sequence[Array]],
+    path: Path,
+    frame_ms: float = 34,
+    labels: Sequence[str] = (),
+    meta: Mapping[str, Any] | None = None,
+) -> None:
+    """8-bit `movies` side by side: all frames as a GIF, or the last as a PNG. `meta` gives the provenance."""
+    notes = notes_of(meta or {})
     n_frames = max(map(len, movies))
     pages = []
     for number in range(n_frames) if path.suffix.lower() == ".gif" else [n_frames - 1]:
@@ -128,8 +124,8 @@ def save_movie(movies: Sequence[Sequence[Array]], path: Path, frame_ms: float = 
         for column, label in enumerate(labels):
             ImageDraw.Draw(pages[-1]).text((4 + column * movies[0][0].shape[1], 2), label, 255)
     if len(pages) == 1:
-        pages[0].save(path)
+        pages[0].save(path, **notes)
     else:
         # A GIF counts in hundredths of a second.
         ends = np.round(np.arange(len(pages) + 1) * np.clip(frame_ms, 20, 2000), -1)
-        pages[0].save(path, save_all=True, append_images=pages[1:], duration=np.diff(ends).tolist(), loop=0)
+        pages[0].save(path, save_all=True, append_images=pages[1:], duration=np.diff(ends).tolist(), loop=0, **notes)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..mrd.image_attributes import MAP_ROLES, role_of, unscaled
+from .picture_notes import notes_of
 
 MAX_SLICES = 8
 MAX_CONTRASTS = 3
@@ -60,4 +61,4 @@ def save_picture(images: Sequence[ismrmrd.Image], path: Path) -> None:
             panel.set_title(title, fontsize=9, parse_math=False)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(path)
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(path, **notes_of(images[0].meta))

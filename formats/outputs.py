@@ -7,6 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
+def _holds_only_our_dicom(folder: Path) -> bool:
+    from .dicom import is_ours
+
+    return folder.suffix.lower() == ".dcm" and all(map(is_ours, folder.iterdir()))
+
+
 @contextlib.contextmanager
 def new_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) -> Iterator[Path]:
     """A scratch path to write a file or a folder of DICOM files to. It becomes `path` if no error ends the block.
@@ -19,8 +25,11 @@ def new_output(path: Path, force: bool = False, inputs: Sequence[Path] = ()) -> 
             return
         if any(source.exists() and path.samefile(source) for source in inputs):
             raise FileExistsError(f"{path} is an input, and will not be replaced")
-        if path.is_dir() and (path.suffix.lower() != ".dcm" or any(entry.suffix != ".dcm" for entry in path.iterdir())):
-            raise FileExistsError(f"{path} is a folder with other contents, and will not be replaced")
+        if path.is_dir() and not _holds_only_our_dicom(path):
+            raise FileExistsError(
+                f"{path} is a folder with other contents than an earlier output, and will not be replaced; "
+                "choose another name"
+            )
         if not force:
             raise FileExistsError(f"{path} exists; choose another name, or add --force to replace it")
 

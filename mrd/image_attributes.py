@@ -1,5 +1,6 @@
 """The pixel types and meta attributes that Gadgetron and scanners expect of a finished image."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from ..mri.arrays import Array
 
-FORMAT = 1
+FORMAT = 2
 TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
 MAX_INTEGER = 4095
+_WINDOW_KEYS = "WindowCenter", "WindowWidth"
 MAP_ROLES = "T1", "T2", "T1RHO"
-DERIVED_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK", "MOCO"}
+QUANTITATIVE_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK"}
+DERIVED_ROLES = {*QUANTITATIVE_ROLES, "MOCO"}
 
 
 class Provenance(NamedTuple):
@@ -31,6 +34,14 @@ def provenance_in(meta: Mapping[str, Any]) -> list[Provenance]:
     """The runs that an image has been through, in their order."""
     columns = [[str(text) for text in np.ravel(meta.get(key, []))] for key in _PROVENANCE_KEYS]
     return [Provenance(*row) for row in zip(*columns, strict=False)]
+
+
+def provenance_record(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """For files that hold it as JSON."""
+    return {
+        "format": 1,
+        "runs": [run._asdict() | {"settings": json.loads(run.settings)} for run in provenance_in(meta)],
+    }
 
 
 def record_provenance(image: ismrmrd.Image, run: Provenance) -> None:
@@ -58,9 +69,31 @@ def display_meta(
         "ImageRowDir": [f"{value:.9f}" for value in head.read_dir],
         "ImageColumnDir": [f"{value:.9f}" for value in head.phase_dir],
     }
-    for name, value in zip(("WindowCenter", "WindowWidth"), window, strict=True):
-        meta[name] = meta[f"GADGETRON_{name}"] = round(value) if window[1] > 100 else f"{value:.4g}"
+    # FIRE may normalise what is not called quantitative, and applies its window after the RescaleSlope of a map.
+    slope = 1.0
+    if role in QUANTITATIVE_ROLES:
+        meta["DataRole"], meta["SeriesDescriptionAdditional"], slope = "Quantitative", role, 1 / gain
+    for prefix, scale in ("GADGETRON_", 1), ("", slope):
+        for name, value in zip(_WINDOW_KEYS, window, strict=True):
+            meta[prefix + name] = round(value * scale) if window[1] * scale > 100 else f"{value * scale:.4g}"
     return meta
+
+
+def window_of(image: ismrmrd.Image) -> tuple[float, float]:
+    """(centre, width) in stored pixel values: the image's own, or else from 0 to its brightest pixel."""
+    meta = image.meta
+    for prefix, slope in ("GADGETRON_", 1), ("", float(meta.get("RescaleSlope", 1)) or 1):
+        if all(prefix + name in meta for name in _WINDOW_KEYS):
+            centre, width = (float(meta[prefix + name]) / slope for name in _WINDOW_KEYS)
+            return centre, width
+    width = float(np.abs(image.data).max()) or 1
+    return width / 2, width
+
+
+def is_of_mapping(image: ismrmrd.Image) -> bool:
+    """Whether it is a map, or one of the contrasts that maps are fitted to."""
+    timed = any(key in image.meta for key in ("KOSTAL_Level", "GADGETRON_TE", "GADGETRON_TI"))
+    return timed or role_of(image) in DERIVED_ROLES
 
 
 def roles_of(meta: Mapping[str, Any]) -> list[str]:
