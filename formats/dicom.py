@@ -14,12 +14,13 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.errors import InvalidDicomError
 from pydicom.valuerep import format_number_as_ds
 
+from ..mrd.clock import DAY_S
 from ..mrd.header import Header
 from ..mrd.image_attributes import provenance_in, provenance_record, role_of, window_of
-from ..mrd.readouts import seconds_between
 from .dicom_study import study_of
+from .frame_time import frame_time_s
 from .geometry import Placement
-from .spool import Parked, frame_time_s, parked
+from .spool import Parked, parked
 
 COMMENT = "For research; not for diagnosis"  # every release has written it, so it also marks a file as ours
 PRIVATE_GROUP, PRIVATE_CREATOR = 0x0071, "KOSTAL"
@@ -44,12 +45,12 @@ def is_ours(path: Path) -> bool:
 def write_series(images: Iterable[ismrmrd.Image], folder: Path, header: Header) -> None:
     folder.mkdir()
     study, series = study_of(header), defaultdict[int, list[Parked]](list)
-    with parked(map(_checked, images), folder.parent) as entries:
+    with parked(map(_checked, images), folder.parent, header.clock) as entries:
         for entry in entries:
             series[entry.head.image_series_index].append(entry)
         for index, own in series.items():
             series_uid = uid.generate_uid(None)
-            for number, (entry, timing) in enumerate(_in_order(own), 1):
+            for number, (entry, timing) in enumerate(_in_order(own, header), 1):
                 image = entry.load()
                 file = _described(image, header)
                 file.update(study)
@@ -67,7 +68,7 @@ def _checked(image: ismrmrd.Image) -> ismrmrd.Image:
     return image
 
 
-def _in_order(entries: list[Parked]) -> Iterator[tuple[Parked, Dataset]]:
+def _in_order(entries: list[Parked], header: Header) -> Iterator[tuple[Parked, Dataset]]:
     """A series volume by volume, each through space, as converters expect; with the attributes that say when.
 
     There is no TriggerTime: nothing here is gated, and converters split a stack wherever it differs.
@@ -75,18 +76,17 @@ def _in_order(entries: list[Parked]) -> Iterator[tuple[Parked, Dataset]]:
     movies: dict[tuple[int, int, int], list[Parked]] = defaultdict(list)
     for entry in entries:
         movies[entry.head.set, entry.head.contrast, entry.head.slice].append(entry)
-    n_frames = max(map(len, movies.values()))
-    step_s = frame_time_s([entry.time_s for entry in max(movies.values(), key=len)])
+    longest = max(movies.values(), key=len)
+    step_s = frame_time_s([entry.time_s for entry in longest], header, longest[0].load().meta)
     frames = [(key[:2], frame, entry) for key, movie in movies.items() for frame, entry in enumerate(movie, 1)]
     for _, frame, entry in sorted(frames, key=lambda each: (*each[:2], each[2].placement.depth_mm)):
         timing = Dataset()
         timing.AcquisitionNumber = frame
         if stamp := entry.head.acquisition_time_stamp:
-            timing.AcquisitionTime = (datetime(2000, 1, 2) + timedelta(seconds=seconds_between(0, stamp))).strftime(
-                "%H%M%S.%f"
-            )
-        if n_frames > 1:
-            timing.TemporalPositionIdentifier, timing.NumberOfTemporalPositions = frame, n_frames
+            since_midnight = timedelta(seconds=stamp * header.clock.tick_s % DAY_S)
+            timing.AcquisitionTime = f"{datetime.min + since_midnight:%H%M%S.%f}"
+        if len(longest) > 1:
+            timing.TemporalPositionIdentifier, timing.NumberOfTemporalPositions = frame, len(longest)
         if step_s:
             timing.TemporalResolution = _decimals([1000 * step_s])
         yield entry, timing

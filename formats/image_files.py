@@ -15,10 +15,9 @@ from PIL import Image, ImageDraw
 from ..mrd.files import append_rows
 from ..mrd.header import Header
 from ..mrd.image_attributes import is_of_mapping, window_of
-from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
+from .frame_time import frame_time_s
 from .picture_notes import notes_of
-from .spool import frame_time_s
 
 MAX_GIF_READOUTS = 100_000
 BLOCK_BYTES = 4 << 20
@@ -72,10 +71,10 @@ def write_dicom(images: Iterable[ismrmrd.Image], path: Path, header: Header) -> 
     write_series(images, path, header)
 
 
-def write_nifti(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
+def write_nifti(images: Iterable[ismrmrd.Image], path: Path, header: Header) -> None:
     from .nifti import write_volumes
 
-    write_volumes(images, path)
+    write_volumes(images, path, header)
 
 
 def grey(image: ismrmrd.Image) -> Array:
@@ -94,7 +93,7 @@ def _by_series(images: Iterable[ismrmrd.Image], most: int | None) -> list[deque[
     return list(movies.values())
 
 
-def write_picture(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> None:
+def write_picture(images: Iterable[ismrmrd.Image], path: Path, header: Header) -> None:
     """Slices side by side: their movies at about the scan's own pace as a GIF, or their last images as a PNG."""
     rest = iter(images)
     first = next(rest)
@@ -104,7 +103,8 @@ def write_picture(images: Iterable[ismrmrd.Image], path: Path, _header: Header) 
         save_picture([first, *rest], path)
         return
     movies = _by_series(chain([first], rest), None if path.suffix.lower() == ".gif" else 1)
-    frame_ms = 1000 * frame_time_s([seconds_between(movies[0][0][0], stamp) for stamp, _ in movies[0]]) or 34
+    times_s = [header.clock.seconds_between(movies[0][0][0], stamp) for stamp, _ in movies[0]]
+    frame_ms = 1000 * frame_time_s(times_s, header, first.meta) or 34
     save_movie([[picture for _, picture in movie] for movie in movies], path, frame_ms, meta=first.meta)
 
 

@@ -12,10 +12,12 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Extension
 from nibabel.openers import ImageOpener
 
+from ..mrd.header import Header
 from ..mrd.image_attributes import MAP_ROLES, gain_of, provenance_record, unscaled
 from ..mri.arrays import Array
+from .frame_time import frame_time_s
 from .geometry import TOLERANCE_MM
-from .spool import Parked, frame_time_s, parked
+from .spool import Parked, parked
 
 MAX_VOLUMES = 32767
 MAX_PLACES = 100  # of one slice, each a file; a slice that is tracked from frame to frame has more
@@ -23,10 +25,10 @@ Run = list[Parked]  # consecutive images of one slice, at one place
 log = logging.getLogger("kostal")
 
 
-def write_volumes(images: Iterable[ismrmrd.Image], path: Path) -> None:
+def write_volumes(images: Iterable[ismrmrd.Image], path: Path, scan: Header) -> None:
     """`path` gets the first map, or the first series if there is none. Each other goes beside it, as NAME_ROLE."""
     cut = path.name.lower().rindex(".nii")
-    with parked(map(_checked, images), path.parent) as entries:
+    with parked(map(_checked, images), path.parent, scan.clock) as entries:
         series: dict[tuple[str, int], list[Parked]] = defaultdict(list)
         for entry in entries:
             series[entry.role, entry.head.image_series_index].append(entry)
@@ -35,7 +37,7 @@ def write_volumes(images: Iterable[ismrmrd.Image], path: Path) -> None:
             role = key[0] if key[0].isalnum() and [name for name, _ in keys].count(key[0]) == 1 else f"series{key[1]}"
             for label, stack in _files(series[key]):
                 label = ("" if key == keys[0] else f"_{role}") + label
-                _write(stack, role, path.with_name(path.name[:cut] + label + path.name[cut:]))
+                _write(stack, role, scan, path.with_name(path.name[:cut] + label + path.name[cut:]))
 
 
 def _checked(image: ismrmrd.Image) -> ismrmrd.Image:
@@ -102,7 +104,7 @@ def _step_mm(stack: list[Run]) -> float:
     return (last.placement.depth_mm - first.placement.depth_mm) / (len(stack) - 1)
 
 
-def _write(stack: list[Run], role: str, path: Path) -> None:
+def _write(stack: list[Run], role: str, scan: Header, path: Path) -> None:
     """Image by image, since a long movie would not fit in memory."""
     placement, first = stack[0][0].placement, stack[0][0].load()
     affine = np.eye(4)
@@ -118,10 +120,11 @@ def _write(stack: list[Run], role: str, path: Path) -> None:
     header["descrip"] = (f"{role} in ms, {model}" if model else role).encode()[:79]
     header.set_xyzt_units("mm")
     contrasts = {(entry.head.set, entry.head.contrast) for entry in stack[0]}
-    if len(contrasts) == 1 and (step_s := frame_time_s([entry.time_s for entry in stack[0]])):
+    if len(contrasts) == 1 and (step_s := frame_time_s([entry.time_s for entry in stack[0]], scan, first.meta)):
         header.set_xyzt_units("mm", "sec")
         header["pixdim"][4], header["toffset"] = step_s, stack[0][0].time_s
-        record["frame_times_s"] = [[round(entry.time_s, 6) for entry in run] for run in stack]
+    if any(entry.time_s for entry in stack[0]):
+        record["times_s"] = [[round(entry.time_s, 6) for entry in run] for run in stack]
     header.extensions.append(Nifti1Extension("comment", json.dumps(record).encode()))
     with ImageOpener(str(path), "wb") as file:
         header.write_to(file)

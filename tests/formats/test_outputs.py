@@ -156,7 +156,20 @@ def test_nifti_has_the_frame_time_despite_rounded_stamps_a_pause_and_a_short_las
     assert file.header.get_xyzt_units() == ("mm", "sec")
     assert file.header.get_zooms() == pytest.approx((2, 2, 5, 0.0335), abs=1e-4)
     record = json.loads(file.header.extensions[0].get_content())
-    np.testing.assert_allclose(record["frame_times_s"], [times_ms / 1000], atol=0.0025)
+    np.testing.assert_allclose(record["times_s"], [times_ms / 1000], atol=0.0025)
+
+
+@pytest.mark.parametrize("tick_ms", [2.5, 1, 0.001, 1000, np.inf])
+def test_the_frame_time_is_right_whatever_the_stamps_count(tick_ms):
+    readouts = scans.radial(100, 2).readouts()
+    for number, readout in enumerate(readouts):
+        readout.acquisition_time_stamp = int((70_800 + 5 * number) / tick_ms)
+    scans.save("raw.h5", scans.header(after="<sequenceParameters><TR>5</TR></sequenceParameters>"), readouts)
+    for name in "out.nii", "out.gif", "out.dcm":
+        assert main(["recon", "raw.h5", "-c", "gridding", "-o", name]) == 0
+    with Image.open("out.gif") as movie:
+        found = [movie.info["duration"], pydicom.dcmread("out.dcm/001_000001.dcm").TemporalResolution]
+    assert [*found, 1000 * nibabel.load("out.nii").header.get_zooms()[3]] == pytest.approx([50] * 3, abs=0.3)
 
 
 def test_contrasts_are_no_time_axis_and_echoes_of_a_movie_are_not_mixed(maps):
