@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..streams.budget import GB
     from ..streams.process import starting_up
     from ..streams.server import serve, warm_up
     from ..streams.session import Service
@@ -39,5 +40,7 @@ def run(options: Namespace) -> None:
     with socket.create_server((options.host, options.port), family=family) as listener:
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, lambda *_: service.stopping.set())
-        logging.getLogger("kostal").info("listening on %s port %d", *listener.getsockname()[:2])
+        log, budget = logging.getLogger("kostal"), service.budget
+        log.info("memory: %.3g GB for a scan, %.3g GB for all", budget.for_one / GB, budget.for_all / GB)
+        log.info("listening on %s port %d", *listener.getsockname()[:2])
         serve(listener, service)

@@ -1,7 +1,7 @@
 """Writing images as MRD, GIF, PNG, DICOM or NIfTI, by the output's suffix."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from .frame_time import frame_time_s
 from .picture_notes import notes_of
 
 MAX_GIF_READOUTS = 100_000
+MAX_PICTURE_BYTES = 1 << 30  # of pixels held for a picture or a movie; encoding takes up to three times that
 BLOCK_BYTES = 4 << 20
 Writer = Callable[[Iterable[ismrmrd.Image], Path, Header], None]
 
@@ -93,6 +94,14 @@ def _by_series(images: Iterable[ismrmrd.Image], most: int | None) -> list[deque[
     return list(movies.values())
 
 
+def _bounded(images: Iterable[ismrmrd.Image], bytes_a_pixel: int) -> Iterator[ismrmrd.Image]:
+    n_bytes = 0
+    for image in images:
+        if (n_bytes := n_bytes + bytes_a_pixel * image.data.size) > MAX_PICTURE_BYTES:
+            raise ValueError(f"a picture is built in memory, from at most {MAX_PICTURE_BYTES >> 30} GB; write .h5")
+        yield image
+
+
 def write_picture(images: Iterable[ismrmrd.Image], path: Path, header: Header) -> None:
     """Slices side by side: their movies at about the scan's own pace as a GIF, or their last images as a PNG."""
     rest = iter(images)
@@ -100,9 +109,10 @@ def write_picture(images: Iterable[ismrmrd.Image], path: Path, header: Header) -
     if is_of_mapping(first):
         from .map_picture import save_picture
 
-        save_picture([first, *rest], path)
+        save_picture(list(_bounded(chain([first], rest), first.data.itemsize)), path)
         return
-    movies = _by_series(chain([first], rest), None if path.suffix.lower() == ".gif" else 1)
+    frames = chain([first], rest)
+    movies = _by_series(_bounded(frames, 1), None) if path.suffix.lower() == ".gif" else _by_series(frames, 1)
     times_s = [header.clock.seconds_between(movies[0][0][0], stamp) for stamp, _ in movies[0]]
     frame_ms = 1000 * frame_time_s(times_s, header, first.meta) or 34
     save_movie([[picture for _, picture in movie] for movie in movies], path, frame_ms, meta=first.meta)

@@ -20,6 +20,7 @@ from ..mrd.files import RawFile, read_images
 from ..mrd.header import Header
 from ..mrd.image_attributes import DERIVED_ROLES, record_provenance, role_of
 from ..mrd.noise_store import NoiseStore
+from .budget import Budget, read_early
 
 log = logging.getLogger("kostal")
 
@@ -83,5 +84,6 @@ def replay(
         write = writer_for(output, total)
         scratch = stack.enter_context(new_output(output, force, [source, noise_path or source]))
         stack.enter_context(threadpool_limits(1, "blas"))
+        messages = read_early(stack.enter_context(Budget().admitting(messages, gadgets, scan.header)))
         write(images(run_chain(gadgets, scan, progress(messages, total))), scratch, scan.header)
     return count, {gadget.provider for gadget in gadgets if hasattr(gadget, "provider")}

@@ -18,14 +18,15 @@ from ..gadgets.chain.provenance import provenance_of
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message, Notice
 from ..mrd.header import Header
-from ..mrd.image_attributes import record_provenance
+from ..mrd.image_attributes import Provenance, record_provenance
 from ..mrd.noise_store import Noise, NoiseStore
 from ..mrd.readouts import is_imaging
 from ..mrd.wire import Id, Reader, Text, encode
 from . import queries
+from .budget import Budget
 from .logs import log
 from .raw_archive import RawArchive
-from .read_ahead import ReadAhead
+from .read_ahead import MAX_BYTES, ReadAhead
 from .scan_settings import ScanSettings
 from .scanner_parameters import parse_parameters
 
@@ -45,6 +46,7 @@ class Service:
     timeout_s: float = 3600
     noise: NoiseStore = field(default_factory=NoiseStore)
     stopping: threading.Event = field(default_factory=threading.Event)
+    budget: Budget = field(default_factory=Budget)
 
     def pipeline(self, choice: str | bytes) -> Pipeline:
         """The one that a peer names or spells out, with those of the overrides that concern its gadgets."""
@@ -122,8 +124,13 @@ class Session:
         gadgets, provenance = pipeline.gadgets(), provenance_of(pipeline)
         queue.mode = "replay" if any(gadget.whole_scan for gadget in gadgets) else pipeline.settings().pace
         queue.scan = scan
+        data = self._data(itertools.chain(first, messages))
+        with self._service.budget.admitting(data, gadgets, scan.header, MAX_BYTES) as admitted:
+            self._deliver(run_chain(gadgets, scan, admitted), queue, provenance, len(gadgets))
+
+    def _deliver(self, outputs: Iterable[Message], queue: ReadAhead, provenance: Provenance, n_gadgets: int) -> None:
         n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()
-        for message in run_chain(gadgets, scan, self._data(itertools.chain(first, messages))):
+        for message in outputs:
             if isinstance(message, Notice):
                 self._notify(message.text)
             elif isinstance(message, ismrmrd.Image):
@@ -137,7 +144,7 @@ class Session:
                 self._send(message)
             else:  # anything but images and text would abort a client
                 n_readouts += is_imaging(message)
-        if n_readouts and len(gadgets) > 1:
+        if n_readouts and n_gadgets > 1:
             self._notify("this pipeline gives readouts, not images; it belongs ahead of another Gadgetron node")
         self._pass_on_problems()
         log.info("scan finished: %d images in %.1f s", n_images, time.monotonic() - started)
