@@ -4,15 +4,18 @@ import contextlib
 import os
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..formats.outputs import new_output
 from ..gadgets.cartesian.sequence import KINDS, SEQUENCES, read_sequence
-from ..gadgets.chain.pipeline import PIPELINES, Pipeline, check_overrides, refuse_paths
+from ..gadgets.chain.pipeline import PIPELINES, Pipeline, refuse_paths
 from ..models.library import MODELS
 from ..mrd.header import parse_xml
+from .logs import log
+from .site_settings import FILE_NAME, Installed, SiteSettings, installed_node, stated
 
 CONFIG_FOLDER = Path("share/gadgetron/config")
 STOCK_LALM = PIPELINES.shipped / "cuda" / "compare_stock_lalm.xml"
@@ -91,17 +94,27 @@ def gadgetron_xml(name: str, connect: tuple[str, int] | None, overrides: Mapping
     return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"
 
 
-def install_pipelines(
-    home: Path, connect: tuple[str, int] | None, overrides: Mapping[str, str], force: bool, stock_lalm: bool = False
-) -> list[Path]:
+def install_pipelines(folder: Path, settings: SiteSettings, force: bool, stock_lalm: bool = False) -> list[Path]:
     """Write every pipeline into the server's configuration folder; none, if one would replace a different file."""
-    check_overrides(overrides)
-    contents = {
-        home / CONFIG_FOLDER / f"{name}.xml": gadgetron_xml(name, connect, overrides)
-        for name in [*PIPELINES.entries(), *[STOCK_LALM.stem] * stock_lalm]
-    }
+    names = [*PIPELINES.entries(), *[STOCK_LALM.stem] * (stock_lalm or (folder / STOCK_LALM.name).exists())]
+    contents = {folder / f"{name}.xml": gadgetron_xml(name, settings.connect, settings.overrides) for name in names}
     changed = {path: content for path, content in contents.items() if not path.exists() or path.read_bytes() != content}
+    earlier = {path: installed_node(path) for path in changed}
     with contextlib.ExitStack() as outputs:
+        outputs.enter_context(new_output(folder / FILE_NAME, force=True)).write_bytes(settings.to_json())
         for path, content in changed.items():
             outputs.enter_context(new_output(path, force)).write_bytes(content)
+    _tell_what_went(earlier, settings)
     return list(contents)
+
+
+def _tell_what_went(earlier: Mapping[Path, Installed | None], settings: SiteSettings) -> None:
+    """Such as a value that was edited by hand."""
+    files: dict[str, list[str]] = defaultdict(list)
+    for path, before in earlier.items():
+        if before and (now := installed_node(path)):
+            for key, value in sorted(stated(before.pipeline) - stated(now.pipeline)):
+                if key not in settings.overrides:
+                    files[f"{key}={value}"].append(path.name)
+    for setting, names in files.items():
+        log.warning("%s is no longer set in %s", setting, ", ".join(names))

@@ -118,7 +118,7 @@ def test_our_prewhitening_and_compression_ahead_of_other_nodes(port, server, tmp
 
 def test_the_fan_out_to_the_stock_lalm(port, home, source, sent, tmp_path):
     """This server has no CUDA, so our own LALM stands in for the stock gadgets of that branch."""
-    assert main(["install", "--gadgetron-home", str(home), "--stock-lalm", "--force"]) == 0
+    assert main(["install", "--gadgetron-home", str(home), "--stock-lalm", "--force", "--python", peers.KOSTAL[0]]) == 0
     root = ElementTree.parse(home / "share/gadgetron/config/compare_stock_lalm.xml").getroot()
     stock_branch, node = root.find(".//stream[@key='stock']"), copy.deepcopy(root.find(".//external"))
     assert "gpuLALMSenseGadget" in [gadget.findtext("classname") for gadget in stock_branch]
