@@ -19,7 +19,6 @@ _NOT_IMAGING = sum(
         ismrmrd.ACQ_IS_HPFEEDBACK_DATA,
         ismrmrd.ACQ_IS_DUMMYSCAN_DATA,
         ismrmrd.ACQ_IS_RTFEEDBACK_DATA,
-        ismrmrd.ACQ_IS_SURFACECOILCORRECTIONSCAN_DATA,
         ismrmrd.ACQ_IS_PHASE_STABILIZATION_REFERENCE,
         ismrmrd.ACQ_IS_PHASE_STABILIZATION,
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 import ismrmrd
 
+from ...mrd.prescans import without_prescans
 from ...mrd.readouts import is_imaging
 from ..branch import Branch
 from ..gadget import Gadget, Scan
@@ -30,7 +31,7 @@ def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]
 
 def run_gadgets(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """As `run_chain`, but frames and coil images come out as they are."""
-    return _run(gadgets, scan, _clocked(scan, messages))
+    return _run(gadgets, scan, _clocked(scan, without_prescans(scan.header, messages)))
 
 
 def _clocked(scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
