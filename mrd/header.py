@@ -144,21 +144,33 @@ def header_xml(
 ) -> str:
     """The header of a scan with twofold readout oversampling. `matrix` and `fov_mm` are (x, y, z)."""
 
-    def space(oversampling: int) -> str:
-        return "".join(
-            f"<{tag}><x>{oversampling * x}</x><y>{y}</y><z>{z}</z></{tag}>"
-            for tag, (x, y, z) in (("matrixSize", matrix), ("fieldOfView_mm", fov_mm))
-        )
+    root = ElementTree.Element("ismrmrdHeader", xmlns="http://www.ismrm.org/ISMRMRD")
+    _add(root, "acquisitionSystemInformation", {"receiverChannels": n_channels})
+    _add(root, "experimentalConditions", {"H1resonanceFrequency_Hz": 63_870_000})
 
-    parameters = "".join(f"<{tag}>{float(value)}</{tag}>" for tag, values in sequence.items() for value in values)
-    return (
-        '<?xml version="1.0"?><ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><acquisitionSystemInformation>'
-        f"<receiverChannels>{n_channels}</receiverChannels></acquisitionSystemInformation>"
-        "<experimentalConditions><H1resonanceFrequency_Hz>63870000</H1resonanceFrequency_Hz></experimentalConditions>"
-        f"<encoding><encodedSpace>{space(2)}</encodedSpace><reconSpace>{space(1)}</reconSpace><encodingLimits/>"
-        f"<trajectory>{trajectory}</trajectory></encoding><sequenceParameters>{parameters}</sequenceParameters>"
-        "</ismrmrdHeader>"
+    def space(oversampling: int) -> dict[str, object]:
+        sizes = {"matrixSize": matrix, "fieldOfView_mm": fov_mm}
+        return {tag: {"x": oversampling * x, "y": y, "z": z} for tag, (x, y, z) in sizes.items()}
+
+    _add(
+        root,
+        "encoding",
+        {"encodedSpace": space(2), "reconSpace": space(1), "encodingLimits": {}, "trajectory": trajectory},
     )
+    parameters = ElementTree.SubElement(root, "sequenceParameters")
+    for tag, values in sequence.items():
+        for value in values:
+            _add(parameters, tag, float(value))
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode()
+
+
+def _add(parent: ElementTree.Element, tag: str, content: object) -> None:
+    element = ElementTree.SubElement(parent, tag)
+    if isinstance(content, Mapping):
+        for item in content.items():
+            _add(element, *item)
+    else:
+        element.text = str(content)
 
 
 def radial_header_xml(shape: Shape, fov_mm: tuple[float, float, float], n_channels: int, tr_ms: float) -> str:
