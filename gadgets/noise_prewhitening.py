@@ -22,14 +22,15 @@ class NoisePrewhitening(Gadget):
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         header, store = self.scan.header, self.scan.noise
         bandwidth = header.number("acquisitionSystemInformation/relativeReceiverNoiseBandwidth", 0)
-        measured: Noise | None = None
+        measured: dict[int, Noise] = {}  # by channel count: the body coil may be measured beside the array
         matrices: dict[int, tuple[Array, float] | None] = {}  # by channel count, each fixed once it is in use
         for message in messages:
             if isinstance(message, ismrmrd.Acquisition) and message.is_flag_set(ismrmrd.ACQ_IS_NOISE_MEASUREMENT):
-                if measured := with_readout(measured, message, header):
-                    store.keep(header.measurement_id, measured)
+                if noise := with_readout(measured.get(message.active_channels), message, header):
+                    measured[message.active_channels] = noise
+                    store.keep(header.measurement_id, measured[max(measured)])
                 continue
-            if is_imaging(message) or (is_calibration(message) and header.trajectory in ("cartesian", "")):
+            if is_imaging(message) or (is_calibration(message) and header.may_be_cartesian):
                 n_channels = message.active_channels
                 if n_channels not in matrices:
                     noise, reason = self._choose(measured, n_channels)
@@ -43,13 +44,14 @@ class NoisePrewhitening(Gadget):
                     )
             yield message
 
-    def _choose(self, measured: Noise | None, n_channels: int) -> tuple[Noise | None, str]:
+    def _choose(self, measured: dict[int, Noise], n_channels: int) -> tuple[Noise | None, str]:
         """The noise to use, or why there is none although some was expected."""
         header, store = self.scan.header, self.scan.noise
-        noise = store.given or measured or store.find(header.noise_dependency)
+        own = measured.get(n_channels)
+        noise = store.given or own or store.find(header.noise_dependency) or next(iter(measured.values()), None)
         if noise is None:
             return None, "the noise scan that this one depends on was not received" if header.noise_dependency else ""
-        if noise is not measured:
+        if noise is not own:
             noise = noise.for_coils(header.coil_names)
         if noise is None or len(noise.products) != n_channels:
             if store.given:

@@ -91,6 +91,10 @@ class Header:
     def trajectory(self) -> str:
         return self.text("encoding/trajectory").lower()
 
+    @property
+    def may_be_cartesian(self) -> bool:
+        return self.trajectory in ("cartesian", "other", "")
+
     @cached_property
     def vendor(self) -> Vendor:
         return vendor_named(self.text("acquisitionSystemInformation/systemVendor"))
@@ -115,10 +119,12 @@ class Header:
 
     @property
     def noise_dependency(self) -> str:
-        """The measurement that holds this scan's noise, or ""."""
+        """The measurement that holds this scan's noise, or "". Old headers give only the last part of its ID."""
         for dependency in self.root.iterfind("measurementInformation/measurementDependency"):
             if dependency.findtext("dependencyType", "").strip().lower() == "noise":
-                return dependency.findtext("measurementID", "").strip()
+                stated = dependency.findtext("measurementID", "").strip()
+                study, separator, _ = self.measurement_id.rpartition("_")
+                return study + separator + stated if stated and "_" not in stated else stated
         return ""
 
     @property

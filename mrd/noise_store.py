@@ -36,9 +36,9 @@ class Noise:
 
 
 def with_readout(noise: Noise | None, readout: ismrmrd.Acquisition, header: Header) -> Noise | None:
-    """`noise` and one more noise readout; that alone if it has other channels."""
+    """`noise` and one more noise readout. Of two coils, such as an array and the body coil, the larger counts."""
     samples = readout.data[:, kept_samples(readout)]
-    if not (samples.any() and np.isfinite(samples).all()):
+    if not (samples.any() and np.isfinite(samples).all()) or (noise and len(samples) < len(noise.products)):
         return noise
     products = channel_products(samples)
     if noise is None or noise.products.shape != products.shape:
@@ -64,4 +64,13 @@ class NoiseStore:
                 del self._kept[next(iter(self._kept))]
 
     def find(self, measurement_id: str) -> Noise | None:
-        return self.given or (self._kept.get(measurement_id) if measurement_id else None)
+        if self.given or not measurement_id:
+            return self.given
+        with self._lock:
+            alike = (noise for kept, noise in reversed(self._kept.items()) if same_measurement(kept, measurement_id))
+            return self._kept.get(measurement_id) or next(alike, None)
+
+
+def same_measurement(one: str, other: str) -> bool:
+    """Whether two IDs agree, or one is just the other's last part."""
+    return one in (other, other.rpartition("_")[2]) or other == one.rpartition("_")[2]

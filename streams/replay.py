@@ -19,7 +19,7 @@ from ..gadgets.messages import Message, Notice
 from ..mrd.files import RawFile, read_images
 from ..mrd.header import Header
 from ..mrd.image_attributes import DERIVED_ROLES, record_provenance, role_of
-from ..mrd.noise_store import NoiseStore
+from ..mrd.noise_store import NoiseStore, same_measurement
 from .budget import Budget, read_early
 
 log = logging.getLogger("kostal")
@@ -37,7 +37,7 @@ def noise_for(raw: RawFile, noise_path: Path | None) -> NoiseStore:
         store.keep(raw.header.noise_dependency, attached)
     for group in raw.groups if raw.header.noise_dependency else ():
         with RawFile(raw.path, group) as other:
-            if other.header.measurement_id == raw.header.noise_dependency and (noise := other.noise()):
+            if same_measurement(other.header.measurement_id, raw.header.noise_dependency) and (noise := other.noise()):
                 store.keep(other.header.measurement_id, noise)
     return store
 
