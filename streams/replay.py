@@ -16,7 +16,7 @@ from ..gadgets.chain.pipeline import Pipeline
 from ..gadgets.chain.provenance import provenance_of
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message, Notice
-from ..mrd.files import RawFile, read_images
+from ..mrd.files import RawFile, image_groups, open_hdf5, read_images, scan_groups
 from ..mrd.header import Header
 from ..mrd.image_attributes import DERIVED_ROLES, record_provenance, role_of
 from ..mrd.noise_store import NoiseStore, same_measurement
@@ -40,6 +40,17 @@ def noise_for(raw: RawFile, noise_path: Path | None) -> NoiseStore:
             if same_measurement(other.header.measurement_id, raw.header.noise_dependency) and (noise := other.noise()):
                 store.keep(other.header.measurement_id, noise)
     return store
+
+
+def _header_of_images(path: Path, group: str | None) -> Header:
+    """The one beside the images, or an empty one."""
+    with open_hdf5(path) as file:
+        parents = {series.parent.name[1:] for series in image_groups(file)}
+        beside = [name for name in scan_groups(file) if name in parents and group in (None, name)]
+    if not beside:
+        return Header.parse("<ismrmrdHeader/>")
+    with RawFile(path, beside[0]) as raw:
+        return raw.header
 
 
 def replay(
@@ -67,11 +78,13 @@ def replay(
             elif isinstance(message, ismrmrd.Acquisition):
                 raise ValueError("this pipeline gives readouts, not images; it belongs ahead of another Gadgetron node")
         if not count:
-            raise ValueError(f"{source} holds no imaging readouts")
+            raise ValueError(
+                f"{source} holds no imaging readouts; any others are flagged as noise, calibration, dummies or the like"
+            )
 
     with contextlib.ExitStack() as stack:
         if getattr(pipeline.stages[1].kind, "takes", None) is ismrmrd.Image:
-            scan, total = Scan(Header.parse("<ismrmrdHeader/>")), 0
+            scan, total = Scan(_header_of_images(source, group)), 0
             # Maps that the file already holds would share their series with the new ones.
             messages: Iterable[Message] = (i for i in read_images(source, group) if role_of(i) not in DERIVED_ROLES)
         else:
