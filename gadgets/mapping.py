@@ -7,10 +7,10 @@ import ismrmrd
 import numpy as np
 
 from ..mrd.image_attributes import DERIVED_ROLES, MAP_ROLES, display_meta, gain_of, roles_of, typed, unscaled
-from ..mrd.readouts import seconds_between
 from ..mri.arrays import Array
 from ..mri.mapping.fitting import fit
 from ..mri.mapping.registration import breathing_motion, warped
+from .cartesian.contrast_times import Contrasts
 from .cartesian.sequence import Protocol, SequenceGadget
 from .messages import Message
 from .properties import setting
@@ -81,14 +81,16 @@ class Mapping(SequenceGadget):
             raise ValueError("two images of one slice have the same `contrast` and `set`, so their times are unknown")
         if len({image.data.shape for image in images}) > 1:
             raise ValueError("the contrasts of one slice differ in size")
-        stamps = [
-            1000 * seconds_between(images[0].acquisition_time_stamp, each.acquisition_time_stamp) for each in images
-        ]
-        measured = {"centres_ms": tuple(stamps)} if len(set(stamps)) == len(stamps) else {}
-        model = self.protocol(images, measured, [image.meta for image in images]).model
-        pixels, first = np.array([unscaled(image) for image in images]), images[0]
+        pixels, first, clock = np.array([unscaled(image) for image in images]), images[0], self.clock(images)
         if not np.isfinite(pixels).all():
             raise ValueError("an image holds values that are not finite")
+        stamps = [1000 * clock.seconds_between(first.acquisition_time_stamp, i.acquisition_time_stamp) for i in images]
+        measured = {"centres_ms": tuple(stamps)} if len(set(stamps)) == len(stamps) and not clock.is_coarse else {}
+        counters, strengths = (
+            [(i.set, i.contrast) for i in images],
+            np.sqrt(np.square(pixels, dtype=float).sum((1, 2, 3))),
+        )
+        model = self.protocol(Contrasts(images, counters, strengths, [i.meta for i in images]), measured).model
         level = float(first.meta.get("KOSTAL_Level", 0)) or float(np.percentile(pixels.max(0), 98))
         # Through a volume, motion is not confined to the plane.
         flat = pixels.shape[1] == 1 and (self.motion == "on" or int(first.meta.get("KOSTAL_Partitions", 1)) == 1)

@@ -12,11 +12,13 @@ from ..models.library import ModelName
 from ..models.pgds.prior import Prior
 from ..models.pgds.sampler import RECIPES, Recipe, sample
 from ..models.runtime import Device, load_model
+from ..mrd.echoes import NEAR
 from ..mrd.image_attributes import TISSUE_LEVEL, display_meta
 from ..mrd.readouts import is_calibration, is_imaging
 from ..mri.arrays import Array
 from ..mri.mapping.cartesian_slice import CartesianSlice, prepare_slice
-from .cartesian.grid import Grid, Line
+from .cartesian.contrast_times import Contrasts
+from .cartesian.grid import Grid, Line, check_readout
 from .cartesian.sequence import MAX_CONTRASTS, Protocol, SequenceGadget
 from .cartesian.shot_timing import measured_timing
 from .messages import Message, Notice
@@ -30,7 +32,7 @@ Key = tuple[int, int, int]  # slice, repetition, phase
 class _Slab:
     """The readouts of one slice, or of one 3-D volume."""
 
-    lines: list[Line] = field(default_factory=list)
+    readouts: list[ismrmrd.Acquisition] = field(default_factory=list)
     finished: set[tuple[int, int]] = field(default_factory=set)  # the contrasts whose last line has come
     n_reconstructed: int = 0
 
@@ -56,6 +58,9 @@ class Pgds(SequenceGadget):
     match_every: int | None = setting(None, "Steps from one dictionary match to the next; 0 is never.", 0, 1000)
     seed: int = setting(0, "Of the noise that `paper` and `dds` add.", 0, 2**32)
     n_coils: int = setting(10, "Virtual coils, chosen by SVD for each plane.", 1, 256)
+    readout_oversampling: float | None = setting(
+        None, "The readouts' field of view over the image's; `auto` goes by the header and the data.", 0.5, 8
+    )
     model: ModelName = setting("pgds_prior", "An installed prior's name or, on the command line, an .onnx file.")
     device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
     output: Literal["magnitude", "complex"] = setting(
@@ -70,26 +75,23 @@ class Pgds(SequenceGadget):
         self._recipe = replace(RECIPES[self.recipe], **{k: v for k, v in changes.items() if v is not None})
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
-        self._gain, self._count, n_bytes, grid, current = 0.0, 0, 0, None, None
+        self._gain, self._count, n_bytes, current, header = 0.0, 0, 0, None, self.scan.header
         slabs: dict[Key, _Slab] = defaultdict(_Slab)
         calibration: dict[int, list[ismrmrd.Acquisition]] = defaultdict(list)
-        limits = (
-            self.scan.header.number(f"encoding/encodingLimits/{n}/maximum", 0) for n in ("set", "contrast", "average")
-        )
-        last_set, last_contrast, last_average = limits
-        n_contrasts = (last_set + 1) * (last_contrast + 1)
+        n_contrasts, last_average = (header.limit("set") + 1) * (header.limit("contrast") + 1), header.limit("average")
         for message in messages:
             if not (is_imaging(message) or is_calibration(message)):
-                yield message
+                if not isinstance(message, ismrmrd.Acquisition):  # dummies, navigators and the like end here
+                    yield message
                 continue
-            grid = grid or Grid(self.scan.header)
+            check_readout(header, message)
             counters = message.idx
             if (n_bytes := n_bytes + message.data.nbytes) > MAX_BYTES:
                 raise ValueError(f"the scan has more than {MAX_BYTES >> 30} GB of readouts")
             if is_calibration(message):
                 calibration[counters.slice].append(message)
                 continue
-            line, key = grid.line(message), (counters.slice, counters.repetition, counters.phase)
+            key = counters.slice, counters.repetition, counters.phase
             # A slice whose flags say that it is whole need not wait for the other breath-holds.
             if (
                 current is not None
@@ -97,41 +99,54 @@ class Pgds(SequenceGadget):
                 and not slabs[current].n_reconstructed
                 and 1 < n_contrasts == len(slabs[current].finished)
             ):
-                yield from self._reconstruct(grid, slabs[current], calibration[current[0]])
+                yield from self._reconstruct(slabs[current], calibration[current[0]])
             current = key
-            slabs[key].lines.append(line)
+            slabs[key].readouts.append(message)
             if message.is_flag_set(ismrmrd.ACQ_LAST_IN_SLICE) and counters.average >= last_average:
-                slabs[key].finished.add(_contrast(line))
+                slabs[key].finished.add((counters.set, counters.contrast))
+        yield from self._remaining(slabs, calibration)
+
+    def _remaining(
+        self, slabs: dict[Key, _Slab], calibration: dict[int, list[ismrmrd.Acquisition]]
+    ) -> Iterator[Message]:
+        """A slice that an aborted scan left shorter than the others does not cost them their images."""
+        longest = max((len(slab.readouts) for slab in slabs.values()), default=0)
         for key, slab in sorted(slabs.items()):
-            if 0 < slab.n_reconstructed < len(slab.lines):
+            if slab.n_reconstructed == len(slab.readouts):
+                continue
+            if slab.n_reconstructed:
                 yield Notice(
                     f"slice {key[0]} went on after its last-in-slice flags; its later images are the whole ones"
                 )
-            if grid and slab.n_reconstructed < len(slab.lines):
-                yield from self._reconstruct(grid, slab, calibration[key[0]])
+            try:
+                yield from self._reconstruct(slab, calibration[key[0]])
+            except ValueError as error:
+                if len(slab.readouts) == longest:
+                    raise
+                yield Notice(f"slice {key[0]}, repetition {key[1]} is incomplete and has no images: {error}")
 
-    def _reconstruct(self, grid: Grid, slab: _Slab, extras: list[ismrmrd.Acquisition]) -> Iterator[ismrmrd.Image]:
-        lines, slab.n_reconstructed = slab.lines, len(slab.lines)
-        if len({len(line.profile) for line in lines}) > 1:
-            raise ValueError("the number of channels changes within a slice")
+    def _reconstruct(self, slab: _Slab, extras: list[ismrmrd.Acquisition]) -> Iterator[Message]:
+        slab.n_reconstructed = len(slab.readouts)
+        grid = Grid(self.scan.header, slab.readouts, self.readout_oversampling)
+        lines = grid.lines(slab.readouts)
         numbers = {contrast: number for number, contrast in enumerate(sorted(set(map(_contrast, lines))))}
         contrasts: list[list[Line]] = [[] for _ in numbers]
         for line in lines:
             contrasts[numbers[_contrast(line)]].append(line)
-
-        def off_centre(line: Line) -> float:
-            counters = line.head.idx
-            return np.hypot(
-                counters.kspace_encode_step_1 - grid.y.centre, counters.kspace_encode_step_2 - grid.z.centre
-            )
-
-        heads = [min(own, key=off_centre).head for own in contrasts]
+        _check_complete(grid, contrasts)
+        heads = [own[np.hypot(*grid.offsets(own).T).argmin()].head for own in contrasts]
         measured = len(heads) <= MAX_CONTRASTS and measured_timing(
-            [line.head for line in lines], [numbers[_contrast(line)] for line in lines], list(map(off_centre, lines))
+            [line.head for line in lines],
+            [numbers[_contrast(line)] for line in lines],
+            np.hypot(*grid.offsets(lines).T).tolist(),
+            self.clock(heads),
         )
-        protocol = self.protocol(heads, measured or {})
+        found = Contrasts(heads, list(numbers), _strengths(grid, contrasts))
+        protocol = self.protocol(found, measured or {})
         protocol.model.atoms  # noqa: B018 (a faulty sequence is refused before any work)
-        calibration = [grid.line(extra) for extra in extras if extra.active_channels == len(lines[0].profile)]
+        if absent := found.absent(self.scan.header):
+            yield Notice(f"slice {heads[0].idx.slice} is missing contrast {absent[0]}; its maps rest on the others")
+        calibration = grid.lines([extra for extra in extras if extra.active_channels == len(lines[0].profile)])
         volume = grid.images(self._planes(grid, contrasts, calibration, protocol))
         yield from self._images(volume, heads, protocol)
 
@@ -190,6 +205,30 @@ class Pgds(SequenceGadget):
                 }
                 pixels = volume[None, contrast, partition, None] * np.float32(self._gain)
                 yield ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels)
+
+
+def _check_complete(grid: Grid, contrasts: list[list[Line]]) -> None:
+    """A scan that stopped early leaves a contrast on one side of the centre or, in centric order, only near it."""
+    offsets = [grid.offsets(own) for own in contrasts]
+    most, widest = max(map(len, offsets)), max(np.abs(own).max() for own in offsets)
+    for number, own in enumerate(offsets):
+        if (own.min(0) > 0).any() or (own.max(0) < 0).any():
+            fault = "its lines do not reach the centre of k-space"
+        elif 2 * len(own) < most and 2 * np.abs(own).max() < widest:
+            fault = f"it has {len(own)} lines, all near the centre, where another has {most}"
+        else:
+            continue
+        raise ValueError(f"contrast {number} is incomplete: {fault}; if the scan was stopped early, repeat it")
+
+
+def _strengths(grid: Grid, contrasts: list[list[Line]]) -> Array | None:
+    """Each contrast's signal, on the line nearest the centre that all have measured."""
+    by_place = [dict(zip(map(tuple, grid.offsets(own).tolist()), own, strict=True)) for own in contrasts]
+    shared = [place for place in by_place[0] if all(place in own for own in by_place) and np.hypot(*place) <= NEAR]
+    if not shared:
+        return None
+    place = min(shared, key=lambda place: np.hypot(*place))
+    return np.array([np.linalg.norm(own[place].profile.astype(complex)) for own in by_place])
 
 
 def _same_image(line: Line, other: Line) -> bool:

@@ -12,6 +12,7 @@ from .clock import Clock
 from .vendors import Vendor, vendor_named
 
 MATRIX_LIMITS = (16, 1024)
+MIN_FOV_MM = 1.5  # a smaller one is in metres, as some versions of KomaMRI write it
 MIN_SPACING_MS = 0.2  # no readouts follow faster, so a smaller TR is in seconds
 
 
@@ -82,10 +83,20 @@ class Header:
     def fov_mm(self) -> tuple[float, float, float]:
         """The recon field of view, (x, y, z). Where it is missing, pixels count as 1 mm."""
         x, y, z = (
-            abs(self.number(f"encoding/reconSpace/fieldOfView_mm/{axis}", 0)) or default
+            self.size_mm("recon", axis) or default
             for axis, default in zip("xyz", (self.shape[1], self.shape[0], 1), strict=True)
         )
         return x, y, z
+
+    def size_mm(self, space: str, axis: str) -> float:
+        """The "encoded" or "recon" field of view along "x", "y" or "z"; 0 if it is missing."""
+        sizes = {name: abs(self.number(f"encoding/{space}Space/fieldOfView_mm/{name}", 0)) for name in "xyz"}
+        in_metres = axis != "z" and 0 < max(sizes["x"], sizes["y"]) < MIN_FOV_MM
+        return sizes[axis] * (1000 if in_metres else 1)
+
+    def limit(self, counter: str, part: str = "maximum") -> int:
+        """Of `encodingLimits`; 0 if it is missing."""
+        return int(self.number(f"encoding/encodingLimits/{counter}/{part}", 0))
 
     @cached_property
     def trajectory(self) -> str:

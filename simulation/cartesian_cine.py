@@ -8,6 +8,7 @@ import ismrmrd
 import numpy as np
 from scipy import ndimage
 
+from ..mrd.echoes import centre_line, conventional
 from ..mrd.files import RawFile
 from ..mrd.header import Header
 from ..mrd.readouts import is_imaging, kept_samples
@@ -39,7 +40,9 @@ def _coil_images(readouts: list[ismrmrd.Acquisition], mixing: Array, header: Hea
     width = int(header.number("encoding/encodedSpace/matrixSize/x"))
     fov_x, fov_y = (header.number(f"encoding/encodedSpace/fieldOfView_mm/{axis}") for axis in "xy")
     lines = np.array([readout.idx.kspace_encode_step_1 for readout in readouts])
-    centre = int(header.number("encoding/encodingLimits/kspace_encoding_step_1/center", 0)) or (lines.max() + 1) // 2
+    powers = np.array([np.square(np.abs(readout.data), dtype=float).sum() for readout in readouts])
+    stated = header.limit("kspace_encoding_step_1", "center") or (lines.max() + 1) // 2
+    centre = centre_line(lines, powers, stated, {readout.idx.user[5] for readout in readouts})
     height = round(width * fov_y / fov_x)
     kspace = np.zeros((max(readout.idx.phase for readout in readouts) + 1, len(mixing), height, width), np.complex64)
     counts = np.zeros((len(kspace), lines.max() + 1), np.float32)
@@ -60,7 +63,7 @@ def _coil_images(readouts: list[ismrmrd.Acquisition], mixing: Array, header: Hea
             kspace[readout.idx.phase, :, row][:, columns[inside]] += (
                 mixing @ readout.data[:, samples[inside]] / counts[readout.idx.phase, line]
             )
-    return crop(to_images(kspace), (height, min(width, round(width * header.fov_mm[0] / fov_x))))
+    return crop(to_images(conventional(kspace, header)), (height, min(width, round(width * header.fov_mm[0] / fov_x))))
 
 
 def _combined(coil_images: Array) -> tuple[Array, Array]:

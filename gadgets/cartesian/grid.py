@@ -1,19 +1,24 @@
 """Where a Cartesian scan's readouts lie, and gathering them into planes of k-space."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ismrmrd
 import numpy as np
 from scipy import fft
 
+from ...mrd.echoes import centre_line, conventional, echo_length, looks_oversampled, stated_centres, true_centre
 from ...mrd.header import Header
 from ...mrd.readouts import head_of, kept_samples
 from ...mri.arrays import Array, positions, to_centred
+from ...mri.radial.angle_search import cross_one_point
 
 MAX_SIDE = 2048
 MAX_SAMPLES = 1 << 28  # of one plane, over its contrasts and channels: 2 GB
 EDGE_SAMPLES = 2  # beside the missing part of an asymmetric echo, spoiled when oversampling is taken off
+MIN_SPOKES = 16  # so many Cartesian lines are never all alike
+SLACK = 1.06  # converters round their sizes, and add a few samples or lines
 
 
 @dataclass(frozen=True)
@@ -29,19 +34,23 @@ class Axis:
             max(1, int(header.number(f"encoding/{space}Space/matrixSize/{name}", 1 if name == "z" else None)))
             for space in ("encoded", "recon")
         )
-        wide, shown = (abs(header.number(f"encoding/{s}Space/fieldOfView_mm/{name}", 0)) for s in ("encoded", "recon"))
+        wide, shown = header.size_mm("encoded", name), header.size_mm("recon", name)
         grid = round(min(recon * wide / shown, 1e9)) if wide and shown and encoded > 1 else encoded
         if not 1 <= min(grid, encoded) <= max(grid, encoded, recon) <= MAX_SIDE:
             raise ValueError(
                 f"the header's {name} axis needs a grid of {max(grid, encoded, recon)}; the most is {MAX_SIDE}"
             )
-        centre = int(header.number(f"encoding/encodingLimits/{counter}/center", 0)) if counter else 0
+        centre = header.limit(counter, "center") if counter else 0
         return cls(encoded, grid, recon if encoded > 1 else 1, centre or encoded // 2)
+
+    def centred(self, counters: Array, powers: Array, marked: set[int]) -> "Axis":
+        """With the centre that the lines show."""
+        if counters.max() > max(self.encoded, 2 * self.centre):
+            raise ValueError(f"a readout has line {counters.max()}, but the header's encoded matrix has {self.encoded}")
+        return replace(self, centre=centre_line(counters, powers, self.centre, marked))
 
     def places(self, counters: Array, centre: int | None = None) -> Array:
         """Each counter's place on the grid, or -1 where the image is too coarse to hold it."""
-        if counters.max() > max(self.encoded, 2 * self.centre):
-            raise ValueError(f"a readout has line {counters.max()}, but the header's encoded matrix has {self.encoded}")
         places = counters - (self.centre if centre is None else centre) + self.grid // 2
         return places % self.grid if self.grid >= self.encoded else np.where(places < self.grid, places, -1).clip(-1)
 
@@ -61,37 +70,123 @@ class Line:
     reach: tuple[float, float]  # the measured part of kx, in cycles per pixel
 
 
-class Grid:
-    def __init__(self, header: Header) -> None:
-        if header.trajectory not in ("cartesian", ""):
-            raise ValueError(f"the scan is {header.trajectory[:20]}, but mapping takes Cartesian scans")
-        self.shape, self._n_columns = header.shape, 0
-        self.x, self.y, self.z = (
-            Axis.of(header, name, counter)
-            for name, counter in (("x", ""), ("y", "kspace_encoding_step_1"), ("z", "kspace_encoding_step_2"))
+def _samples(readout: ismrmrd.Acquisition) -> Array:
+    """The kept ones, from -kx to +kx."""
+    samples = readout.data[:, kept_samples(readout)]
+    return samples[:, ::-1] if readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) else samples
+
+
+def _power(readout: ismrmrd.Acquisition) -> Array:
+    """Of each sample, over the channels."""
+    return np.square(np.abs(_samples(readout)), dtype=float).sum(0)
+
+
+def _echo_centres(readouts: Sequence[ismrmrd.Acquisition]) -> list[int]:
+    """Which of each readout's `_samples` is kx = 0. Readouts of one layout are judged together."""
+    groups = defaultdict(list)
+    for number, readout in enumerate(readouts):
+        is_reversed = readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE)
+        groups[is_reversed, _samples(readout).shape[1], tuple(stated_centres(readout))].append(number)
+    centres, shift = [0] * len(readouts), 0
+    for (is_reversed, n_samples, stated), numbers in sorted(groups.items()):
+        if not 0 <= stated[0] < n_samples:
+            raise ValueError("a readout's center_sample is not among its samples")
+        power = np.sum([_power(readouts[number]) for number in numbers], 0)
+        if is_reversed:  # the two conventions may be one sample apart, so go by where the forward lines peak
+            centre = true_centre(power, [n_samples - 1 - each for each in stated], shift)
+        else:
+            centre = true_centre(power, stated)
+            shift = int(power.argmax()) - centre
+        for number in numbers:
+            centres[number] = centre
+    return centres
+
+
+def check_readout(header: Header, readout: ismrmrd.Acquisition) -> None:
+    if not header.may_be_cartesian:
+        raise ValueError(f"the scan is {header.trajectory[:20]}, but mapping takes Cartesian scans")
+    if not np.isfinite(_samples(readout)).all():
+        raise ValueError("a readout holds values that are not finite")
+
+
+def _refuse_spokes(readouts: Sequence[ismrmrd.Acquisition]) -> None:
+    """Some converters call every scan Cartesian."""
+    first = readouts[0]
+    own = {
+        each.idx.kspace_encode_step_1: _samples(each)
+        for each in readouts
+        if (each.idx.set, each.idx.contrast, _samples(each).shape)
+        == (first.idx.set, first.idx.contrast, _samples(first).shape)
+    }
+    if len(own) >= MIN_SPOKES and cross_one_point(np.stack(list(own.values()), 1)):
+        raise ValueError(
+            "every readout crosses the centre of k-space, so the scan is radial; mapping takes Cartesian scans"
         )
 
-    def line(self, readout: ismrmrd.Acquisition) -> Line:
-        """The readout without its oversampling. The first one, which must be of the image, tells how much there is."""
-        kept = kept_samples(readout)
-        samples, centre = readout.data[:, kept], (readout.center_sample or readout.number_of_samples // 2) - kept.start
-        if not (samples.size and 0 <= centre < samples.shape[1]):
-            raise ValueError("a readout's center_sample is not among its samples")
-        if not np.isfinite(samples).all():
-            raise ValueError("a readout holds values that are not finite")
-        if readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE):
-            samples = samples[:, ::-1]
-        # Some headers leave the oversampling out, and some gadgets take it off without telling the header.
-        if not self._n_columns:
-            octaves = round(np.log2(2 * max(centre, samples.shape[1] - centre) / self.x.encoded))
-            self._n_columns = round(self.x.grid * 2.0 ** np.clip(octaves, -(self.x.grid >= 2 * self.x.recon), 1))
-        size = self._n_columns
+
+class Grid:
+    """That of one slice's or volume's imaging `readouts`. `oversampling` along them overrides what they show."""
+
+    def __init__(self, header: Header, readouts: Sequence[ismrmrd.Acquisition], oversampling: float | None) -> None:
+        self.header = header
+        if len({readout.active_channels for readout in readouts}) > 1:
+            raise ValueError("the number of channels changes within a slice")
+        centres, powers = _echo_centres(readouts), np.array([_power(readout).sum() for readout in readouts])
+        _refuse_spokes(readouts)
+        ky, kz, marked_y, marked_z = np.array(
+            [(c.kspace_encode_step_1, c.kspace_encode_step_2, c.user[5], c.user[6]) for c in (r.idx for r in readouts)]
+        ).T
+        self.x = Axis.of(header, "x")
+        self.y = Axis.of(header, "y", "kspace_encoding_step_1").centred(ky, powers, set(marked_y.tolist()))
+        # A 2-D Pulseq scan converts with an encoded z of 2.
+        if not kz.any() and header.limit("kspace_encoding_step_2") <= 1:
+            self.z = Axis(1, 1, 1, 0)
+        elif (z := Axis.of(header, "z", "kspace_encoding_step_2")).encoded == 1 and kz.any():
+            raise ValueError("readouts count partitions, but the header's encoded matrix has only one")
+        else:
+            self.z = z.centred(kz, powers, set(marked_z.tolist()))
+        strongest = int(powers.argmax())
+        if oversampling is None:
+            oversampling = self._oversampling(_samples(readouts[strongest]), centres[strongest], ky)
+        self._n_columns = round(oversampling * self.x.recon)
+
+    def _oversampling(self, samples: Array, centre: int, ky: Array) -> float:
+        """Some headers leave it out, some gadgets take it off, and some headers encode an interpolated matrix."""
+        stated, vendor = self.x.grid / self.x.recon, self.header.vendor
+        # The shares of the encoded matrix that were acquired. Lines are rarely finer than the samples along them.
+        along = echo_length(samples.shape[1], centre) / self.x.encoded
+        across = min(1, 2 * np.abs(ky - self.y.centre).max() / self.y.encoded)
+        if stated * SLACK < 2:
+            left_out = along > 2**0.5 or (along > SLACK and along * SLACK >= 2 * across)
+            return 2 * stated if left_out else stated
+        if 2 * along > SLACK or vendor.encodes_interpolated:
+            return stated
+        if across > along * SLACK or vendor.always_oversamples:
+            return stated / 2
+        if looks_oversampled(samples):
+            return stated
+        raise ValueError(
+            "the readouts are half as long as the header says: either their oversampling has been removed or the "
+            "matrix is interpolated; set Pgds.readout_oversampling to 1 or 2"
+        )
+
+    def lines(self, readouts: Sequence[ismrmrd.Acquisition]) -> list[Line]:
+        """The readouts without their oversampling."""
+        return list(map(self._line, readouts, _echo_centres(readouts)))
+
+    def _line(self, readout: ismrmrd.Acquisition, centre: int) -> Line:
+        samples, size = conventional(_samples(readout), self.header), self._n_columns
         places = np.arange(samples.shape[1]) - centre
         used = (places >= -(size // 2)) & (places < size - size // 2)
         spectrum = np.zeros((len(samples), size), np.complex64)
         spectrum[:, places[used]] = samples[:, used]
         profile = fitted(fft.fftshift(fft.ifft(spectrum, norm="ortho"), -1), self.x.recon, -1)
         return Line(head_of(readout), profile, (places[0] / size, (places[-1] + 1) / size))
+
+    def offsets(self, lines: Sequence[Line]) -> Array:
+        """(lines, 2): their (kz, ky) from the centre."""
+        counters = [(line.head.idx.kspace_encode_step_2, line.head.idx.kspace_encode_step_1) for line in lines]
+        return np.array(counters) - (self.z.centre, self.y.centre)
 
     def planes(self, contrasts: Sequence[Sequence[Line]], recentre: bool = False) -> Iterator[tuple[Array, Array]]:
         """(kspace, counts) of a slice as (ky, kx), or of each column of a volume as (kz, ky).
@@ -100,11 +195,7 @@ class Grid:
         """
         lines = [line for own in contrasts for line in own]
         numbers = np.repeat(np.arange(len(contrasts)), [len(own) for own in contrasts])
-        counters = np.array(
-            [(line.head.idx.kspace_encode_step_2, line.head.idx.kspace_encode_step_1) for line in lines], int
-        )
-        if self.z.encoded == 1 and counters[:, 0].any():
-            raise ValueError("readouts count partitions, but the header's encoded matrix has only one")
+        counters = self.offsets(lines) + np.array([self.z.centre, self.y.centre])
         strongest = counters[np.argmax([np.abs(line.profile).sum() for line in lines])] if recentre else (None, None)
         kz, ky = self.z.places(counters[:, 0], strongest[0]), self.y.places(counters[:, 1], strongest[1])
         used, n_channels = np.flatnonzero((kz >= 0) & (ky >= 0)), len(lines[0].profile)
@@ -131,12 +222,16 @@ class Grid:
                 kspace[contrast, :, kz, ky] = means[..., column]
                 yield kspace, counts
             return
+        measured = np.array([self._measured_columns(own) for own in contrasts])[:, None]
+        kspace = np.zeros((len(contrasts), n_channels, self.y.grid, self.x.recon), np.complex64)
+        kspace[contrast, :, ky] = to_centred(means) * measured[contrast]
+        yield kspace, counts[:, 0, :, None] * measured
+
+    def _measured_columns(self, lines: Sequence[Line]) -> Array:
+        """Which kx all these lines reach. Reversed asymmetric echoes may lack the other side."""
         kx, margin = positions(self.x.recon) / self.x.recon, EDGE_SAMPLES / self.x.recon
         low, high = max(line.reach[0] for line in lines), min(line.reach[1] for line in lines)
-        measured = ((low < margin - 0.5) | (kx >= low + margin)) & ((high > 0.5 - margin) | (kx < high - margin))
-        kspace = np.zeros((len(contrasts), n_channels, self.y.grid, self.x.recon), np.complex64)
-        kspace[contrast, :, ky] = to_centred(means) * measured
-        yield kspace, counts[:, 0, :, None] * measured
+        return ((low < margin - 0.5) | (kx >= low + margin)) & ((high > 0.5 - margin) | (kx < high - margin))
 
     def images(self, planes: Iterator[Array]) -> Array:
         """(contrasts, z, y, x) at the recon matrix, from the reconstructed `planes` in their order."""

@@ -10,17 +10,20 @@ import numpy as np
 
 from ... import pipelines
 from ...models.library import Registry
+from ...mrd.clock import Clock
 from ...mrd.header import Header
-from ...mrd.readouts import seconds_between
 from ...mri.mapping.relaxation import SignalModel, exponential
 from ...mri.mapping.sequence_text import MAX_CHARACTERS, described_model, parse_sequence
-from ...mri.mapping.sequences import DECAYS, UNPREPARED_MS, Kind, Timing, named_model
+from ...mri.mapping.sequences import DECAYS, Kind, Timing, named_model
 from ..gadget import Gadget
 from ..properties import parse_properties, setting, unknown
+from .contrast_times import MAX_DECAY_S, Contrasts, contrast_times
+from .molli_times import tick_by_heartbeat
 
 SEQUENCES = Registry("sequence", ".txt", Path(pipelines.__file__).parent)
 KINDS = ("t2", *get_args(Kind))
 MAX_CONTRASTS = 64
+MAX_PULSE_SPACING_MS = 30  # a longer TR is that of a whole shot
 _META = "KOSTAL_Timing_"
 
 
@@ -83,6 +86,9 @@ class SequenceGadget(Gadget):
         None, "`bloch` simulates the sequence, by EPG for `spin_echo`. A file is always simulated."
     )
     times_ms: tuple[float, ...] | None = setting(None, "Each contrast's echo, preparation or inversion time.")
+    tick_ms: float | None = setting(
+        None, "Of the time stamps; `auto` is [what the scan shows](raw-data.md#time-stamps).", 1e-6, 1000
+    )
     beat_ms: float | None = setting(None, "A sequence file's heartbeat, in place of the measured ones.", 100, 10_000)
     readout: Literal["bssfp", "spoiled"] | None = setting(None, "Bloch: the kind of readout.")
     flip_deg: float | None = setting(None, "Bloch: its flip angle.", 0.01, 180)
@@ -95,6 +101,8 @@ class SequenceGadget(Gadget):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.times_ms and 0 < max(self.times_ms) < MAX_DECAY_S:
+            raise ValueError(f"{type(self).__name__}.times_ms seems to be in seconds; give milliseconds")
         self._sequence = name = self.sequence
         if name is None or name.lower() in KINDS:
             self._sequence = name and name.lower()
@@ -108,74 +116,49 @@ class SequenceGadget(Gadget):
     def warm_up(self) -> None:
         exponential(np.arange(3.0)).matcher(np.ones((4, 3)))
 
-    def protocol(
-        self, heads: Sequence[Any], measured: Mapping[str, Any], metas: Sequence[Mapping[str, Any]] = ()
-    ) -> Protocol:
-        """For contrasts with these headers, of a readout or an image each. Properties come before all else."""
-        header, name = self.scan.header, type(self).__name__
-        if not 2 <= len(heads) <= MAX_CONTRASTS:
+    def clock(self, heads: Sequence[Any]) -> Clock:
+        """The scan's, unless the property gives the tick or, where nothing else does, a MOLLI's heartbeats."""
+        clock = self.scan.header.clock
+        tick_s = self.tick_ms and self.tick_ms / 1000
+        if not tick_s and self._sequence == "molli" and not clock.known_tick_s:
+            tick_s = tick_by_heartbeat(heads, clock)
+        return Clock(usual_tick_s=tick_s) if tick_s else clock
+
+    def protocol(self, contrasts: Contrasts, measured: Mapping[str, Any]) -> Protocol:
+        """`measured` are fields of `Timing`. Properties come before all else."""
+        header, name, count = self.scan.header, type(self).__name__, len(contrasts.heads)
+        if not 2 <= count <= MAX_CONTRASTS:
             raise ValueError(
                 f"mapping takes from 2 to {MAX_CONTRASTS} contrasts, counted in `contrast` or `set`; "
-                f"the scan has {len(heads)}"
+                f"the scan has {count}"
             )
-        earlier = Protocol.from_meta(metas[0]) if metas else None
+        earlier = Protocol.from_meta(contrasts.metas[0]) if contrasts.metas else None
         sequence = self._sequence or (earlier and earlier.sequence)
         if not sequence:
             raise ValueError(f"set {name}.sequence to one of {', '.join(KINDS)}, or to a sequence file")
         if sequence == "t2":
             sequence = "t2_preparation" if header.preparation_times else "spin_echo"
-        timing = earlier.timing if earlier else Timing(len(heads), **{**measured, **_readout_in(header)})
+        timing = earlier.timing if earlier else Timing(count, **{**measured, **_readout_in(header)})
         own = {field.name: getattr(self, field.name, None) for field in dataclasses.fields(Timing)}
         timing = dataclasses.replace(timing, **{key: value for key, value in own.items() if value is not None})
-        if timing.n_contrasts != len(heads) or len(timing.centres_ms or heads) != len(heads):
-            raise ValueError(f"{len(heads)} of a slice's {timing.n_contrasts} contrasts reached {name}")
-        if sequence in KINDS:
-            times = timing.times_ms or _stated_times(sequence, header, heads, metas)
-            if len(times) != len(heads):
-                source = "the property gives" if self.times_ms else "the header gives"
-                raise ValueError(
-                    f"the scan has {len(heads)} contrasts, but {source} {len(times)} "
-                    f"{'TE or T2PrepDuration' if sequence in DECAYS else 'TI'} times; set {name}.times_ms"
-                )
-            if sequence == "saturation_recovery":
-                times = tuple(time or UNPREPARED_MS for time in times)
-            timing = dataclasses.replace(timing, times_ms=times)
+        if timing.n_contrasts != count or len(timing.centres_ms or contrasts.heads) != count:
+            raise ValueError(f"{count} of a slice's {timing.n_contrasts} contrasts reached {name}")
         simulated = self.signal_model == "bloch" if self.signal_model else bool(earlier and earlier.simulated)
+        if simulated and (absent := contrasts.absent(header)):
+            raise ValueError(f"contrast {absent[0]} is missing, so the sequence cannot be simulated")
+        if sequence in KINDS:
+            times = contrast_times(sequence, header, contrasts, self.clock(contrasts.heads), timing.times_ms, name)
+            timing = dataclasses.replace(timing, times_ms=times)
         return Protocol(sequence, simulated, timing)
 
 
 def _readout_in(header: Header) -> dict[str, Any]:
-    """On a segmented scan the header's TR may be that of a whole shot."""
-    spacings = [header.number(f"sequenceParameters/{name}", 0) for name in ("echo_spacing", "TR")]
     spoiled = any(
         word in header.text("sequenceParameters/sequence_type").lower() for word in ("flash", "gre", "spoil", "spgr")
     )
     found = {
-        "tr_ms": next((spacing for spacing in spacings if 0 < spacing < 30), None),
+        "tr_ms": next((spacing for spacing in header.spacings_ms if spacing < MAX_PULSE_SPACING_MS), None),
         "flip_deg": header.number("sequenceParameters/flipAngle_deg", 0),
         "readout": "spoiled" if spoiled else None,
     }
     return {name: value for name, value in found.items() if value}
-
-
-def _stated_times(
-    kind: str, header: Header, heads: Sequence[Any], metas: Sequence[Mapping[str, Any]]
-) -> tuple[float, ...]:
-    """The first source that has a time for every contrast; failing that, the header's list."""
-    tag = "TE" if kind in DECAYS else "TI"
-    if kind == "t2_preparation" and (prepared := header.preparation_times):
-        return prepared[: len(heads)]  # sequences fill all their slots, used or not
-    listed = header.numbers(f"sequenceParameters/{tag}")
-    in_meta = tuple(float(np.ravel(meta[key])[0]) for meta in metas if (key := f"GADGETRON_{tag}") in meta)
-    if len(in_meta) == len(heads) and len(set(in_meta)) > 1:
-        return in_meta
-    if kind == "molli" and len(listed) != len(heads) and all(head.user_int[4] > 0 for head in heads):
-        # Gadgetron's convention: the inversion's first time and its number. The time stamps add the heartbeats.
-        def since_first(head: Any) -> float:
-            same = (other for other in heads if other.user_int[5] == head.user_int[5])
-            return 1000 * max(seconds_between(o.acquisition_time_stamp, head.acquisition_time_stamp) for o in same)
-
-        return tuple(head.user_int[4] + since_first(head) for head in heads)
-    if tag == "TI" and listed and max(listed) <= 20:  # seconds, as Gadgetron's SASHA gadget reads them
-        return tuple(1000 * time or UNPREPARED_MS for time in listed)
-    return listed

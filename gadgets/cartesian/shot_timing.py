@@ -6,17 +6,19 @@ from typing import Any
 import ismrmrd
 import numpy as np
 
-from ...mrd.readouts import seconds_between
+from ...mrd.clock import Clock
 
 PAUSE_MS = 100  # between shots
 
 
 def measured_timing(
-    heads: Sequence[ismrmrd.AcquisitionHeader], contrasts: Sequence[int], off_centre: Sequence[float]
+    heads: Sequence[ismrmrd.AcquisitionHeader], contrasts: Sequence[int], off_centre: Sequence[float], clock: Clock
 ) -> dict[str, Any]:
     """Fields of `Timing`, for readouts in their order of arrival. A segmented scan gives its median cycle."""
-    times = 1000 * np.array([seconds_between(heads[0].acquisition_time_stamp, h.acquisition_time_stamp) for h in heads])
-    if not np.ptp(times):
+    times = 1000 * np.array(
+        [clock.seconds_between(heads[0].acquisition_time_stamp, h.acquisition_time_stamp) for h in heads]
+    )
+    if clock.is_coarse or not np.ptp(times):
         return {}
     numbers, distances = np.array(contrasts), np.array(off_centre)
     starts = np.flatnonzero(np.append(True, (np.diff(numbers) != 0) | (np.diff(times) > PAUSE_MS)))

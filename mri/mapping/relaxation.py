@@ -76,6 +76,13 @@ def three_parameter(times_ms: Array) -> SignalModel:
     )
 
 
+def two_parameter(times_ms: Array) -> SignalModel:
+    """A (1 - exp(-t / T1)), for SASHA with one saturation time, which cannot show the saturation's efficiency."""
+    return SignalModel(
+        "two-parameter", {"T1": t1_axis(2048)}, ("T1",), lambda t: 1 - np.exp(-times_ms / t["T1"][..., None])
+    )
+
+
 def look_locker(times_ms: Array) -> SignalModel:
     """A (1 - B exp(-t / T1*)) with T1 = T1* (B - 1), for MOLLI (Messroghli et al., MRM 2004).
 

@@ -55,11 +55,13 @@ class Timing:
 @lru_cache(maxsize=4)
 def named_model(kind: Kind, simulated: bool, timing: Timing) -> SignalModel:
     """The conventional closed form or, if `simulated`, the Bloch or EPG model. `timing` must have its times."""
-    times_ms, least = np.array(timing.times_ms, float), 2 if kind in DECAYS else 3
+    times_ms, least = np.array(timing.times_ms, float), 3 if kind in ("inversion_recovery", "molli") else 2
     if len(set(times_ms)) < least or times_ms.min() < 0:
         raise ValueError(
             f"{kind} needs at least {least} different times, none negative; the scan has {timing.times_ms}"
         )
+    if not simulated and kind == "saturation_recovery" and len(set(times_ms)) == 2:
+        return relaxation.two_parameter(times_ms)
     if not simulated:
         form = relaxation.look_locker if kind == "molli" else relaxation.three_parameter
         return relaxation.exponential(times_ms) if kind in DECAYS else form(times_ms)

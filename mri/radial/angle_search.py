@@ -10,6 +10,21 @@ from ..arrays import Array
 from .delays import windowed_sinc
 
 N_HARMONICS = 3
+MIN_PROMINENCE = 20  # of a spoke's echo, in power over its median sample
+MIN_LIKENESS = 0.8  # of the channels' pattern at the echo, from spoke to spoke
+MAX_POWER_RATIO = 10  # between echoes, as on the way to the steady state
+
+
+def cross_one_point(kspace: Array) -> bool:
+    """Whether the readouts (channels, readouts, samples) all pass through one sharp peak, as spokes do at k = 0."""
+    samples = kspace.astype(np.complex128)
+    power = np.square(np.abs(samples)).sum(0)
+    peaks = power.max(1)
+    if not (peaks > MIN_PROMINENCE * np.median(power, 1)).all() or peaks.max() > MAX_POWER_RATIO * peaks.min():
+        return False
+    centres = samples[..., power.sum(0).argmax()]
+    strengths = np.linalg.svd(centres, compute_uv=False) ** 2
+    return bool(strengths[0] > MIN_LIKENESS * strengths.sum())
 
 
 def ring_samples(kspace: Array, radii: Array) -> Array:
