@@ -1,5 +1,6 @@
 """Finding models and pipelines by name, among those shipped and those that the user has installed."""
 
+import contextlib
 import os
 import re
 from dataclasses import dataclass
@@ -18,15 +19,15 @@ class Registry:
 
     @property
     def installed(self) -> Path:
-        home = os.environ.get("KOSTAL_HOME") or Path.home() / ".local" / "share" / "kostal"
+        # Unlike Path.home(), this does not fail for a container's user who has no entry in /etc/passwd.
+        home = os.environ.get("KOSTAL_HOME") or os.path.expanduser("~/.local/share/kostal")  # noqa: PTH111
         return Path(home) / f"{self.noun}s"
 
     def entries(self) -> dict[str, Path]:
-        return {
-            path.stem: path
-            for folder in (self.installed, self.shipped)
-            for path in sorted(folder.glob(f"*{self.suffix}"))
-        }
+        paths = []
+        with contextlib.suppress(PermissionError):  # a service's HOME may be another user's
+            paths = sorted(self.installed.glob(f"*{self.suffix}"))
+        return {path.stem: path for path in [*paths, *sorted(self.shipped.glob(f"*{self.suffix}"))]}
 
     def find(self, name: str) -> Path:
         entries = self.entries()
