@@ -127,7 +127,8 @@ class Pgds(SequenceGadget):
 
     def _reconstruct(self, slab: _Slab, extras: list[ismrmrd.Acquisition]) -> Iterator[Message]:
         slab.n_reconstructed = len(slab.readouts)
-        grid = Grid(self.scan.header, slab.readouts, self.readout_oversampling)
+        grid = Grid(self.scan.header)
+        grid.settle(slab.readouts, self.readout_oversampling)
         lines = grid.lines(slab.readouts)
         numbers = {contrast: number for number, contrast in enumerate(sorted(set(map(_contrast, lines))))}
         contrasts: list[list[Line]] = [[] for _ in numbers]

@@ -125,10 +125,18 @@ def _refuse_spokes(readouts: Sequence[ismrmrd.Acquisition]) -> None:
 
 
 class Grid:
-    """That of one slice's or volume's imaging `readouts`. `oversampling` along them overrides what they show."""
+    """As the header states it, until `settle` has seen the readouts."""
 
-    def __init__(self, header: Header, readouts: Sequence[ismrmrd.Acquisition], oversampling: float | None) -> None:
-        self.header = header
+    def __init__(self, header: Header) -> None:
+        self.header, self.shape = header, header.shape
+        self.x, self.y, self.z = (
+            Axis.of(header, name, counter)
+            for name, counter in (("x", ""), ("y", "kspace_encoding_step_1"), ("z", "kspace_encoding_step_2"))
+        )
+        self._n_columns = self.x.grid
+
+    def settle(self, readouts: Sequence[ismrmrd.Acquisition], oversampling: float | None) -> None:
+        """By one slice's or volume's imaging `readouts`. `oversampling` along them overrides what they show."""
         if len({readout.active_channels for readout in readouts}) > 1:
             raise ValueError("the number of channels changes within a slice")
         centres, powers = _echo_centres(readouts), np.array([_power(readout).sum() for readout in readouts])
@@ -136,15 +144,14 @@ class Grid:
         ky, kz, marked_y, marked_z = np.array(
             [(c.kspace_encode_step_1, c.kspace_encode_step_2, c.user[5], c.user[6]) for c in (r.idx for r in readouts)]
         ).T
-        self.x = Axis.of(header, "x")
-        self.y = Axis.of(header, "y", "kspace_encoding_step_1").centred(ky, powers, set(marked_y.tolist()))
+        self.y = self.y.centred(ky, powers, set(marked_y.tolist()))
         # A 2-D Pulseq scan converts with an encoded z of 2.
-        if not kz.any() and header.limit("kspace_encoding_step_2") <= 1:
+        if not kz.any() and self.header.limit("kspace_encoding_step_2") <= 1:
             self.z = Axis(1, 1, 1, 0)
-        elif (z := Axis.of(header, "z", "kspace_encoding_step_2")).encoded == 1 and kz.any():
+        elif self.z.encoded == 1 and kz.any():
             raise ValueError("readouts count partitions, but the header's encoded matrix has only one")
         else:
-            self.z = z.centred(kz, powers, set(marked_z.tolist()))
+            self.z = self.z.centred(kz, powers, set(marked_z.tolist()))
         strongest = int(powers.argmax())
         if oversampling is None:
             oversampling = self._oversampling(_samples(readouts[strongest]), centres[strongest], ky)

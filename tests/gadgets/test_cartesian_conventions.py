@@ -68,8 +68,9 @@ def test_partial_fourier_under_a_header_that_names_the_middle_line(skipped, mark
     right = images(readouts, limits(24 - skipped))
     for readout in readouts:
         readout.idx.user[5] = marked * (24 - skipped)
-    found = pgds.Grid(peers.Header.parse(limits(24)), readouts, None).y.centre
-    assert found == 24 - skipped
+    grid = pgds.Grid(peers.Header.parse(limits(24)))
+    grid.settle(readouts, None)
+    assert grid.y.centre == 24 - skipped
     np.testing.assert_array_equal(images(readouts, limits(24)), right)
 
 
