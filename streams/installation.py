@@ -29,10 +29,10 @@ def register(source: Path, name: str | None = None, force: bool = False) -> Path
 
         registry = MODELS
         load_model(str(source))
-    elif source.suffix == PIPELINES.suffix:
+    elif source.suffix.lower() == PIPELINES.suffix:
         registry = PIPELINES
         Pipeline.parse(source.read_bytes()).gadgets()
-    elif source.suffix == SEQUENCES.suffix:
+    elif source.suffix.lower() == SEQUENCES.suffix:
         registry = SEQUENCES
         read_sequence(source)
         if (name or source.stem).lower() in KINDS:

@@ -28,8 +28,8 @@ def test_registering_a_pipeline_keeps_the_settings_and_gives_it_them(folder, tmp
     before = {path: path.read_bytes() for path in folder.iterdir()}
     if not recorded:
         (folder / "kostal_settings.json").unlink()
-    (tmp_path / "mine.xml").write_text(peers.inner_xml("Trajectory", "Gridding", "SumOfSquares", "ImageFinish"))
-    assert main(["install", str(tmp_path / "mine.xml")]) == 0
+    (tmp_path / "mine.XML").write_text(peers.inner_xml("Trajectory", "Gridding", "SumOfSquares", "ImageFinish"))
+    assert main(["install", str(tmp_path / "mine.XML")]) == 0
     capsys.readouterr()
     assert main(["install", *force]) == 0
     assert {path: path.read_bytes() for path in before} == before
