@@ -1,6 +1,5 @@
 """One budget of memory for a scan, and one for all the scans of a server."""
 
-import contextlib
 import math
 import os
 import threading
@@ -11,11 +10,12 @@ from ..gadgets.chain.footprint import MESSAGE_BYTES, Footprint
 from ..gadgets.gadget import Gadget
 from ..gadgets.messages import Message
 from ..mrd.header import Header
+from ..mrd.wire import Text
 from ..mri.compute.memory import available_bytes
 
 GB = 1 << 30
 VARIABLE = "KOSTAL_MEMORY_GB"
-SCAN_GB = 8  # holds 128 live slices of 256 x 256 from 30 channels
+SCAN_GB = 16  # holds a 3-D mapping scan with 7 GB of readouts; 128 live slices of 256 x 256 take less than half
 N_FULL_SCANS = 2  # that a server has room for
 USABLE_SHARE = 0.8  # of what the process may take; the rest is for outputs, threads and the allocator's slack
 LOOK_AHEAD_BYTES = 64 << 20
@@ -41,31 +41,8 @@ class Budget:
     def for_one(self) -> float:
         return min(self._asked, self.for_all)
 
-    @contextlib.contextmanager
-    def admitting(
-        self, messages: Iterable[Message], gadgets: Sequence[Gadget], header: Header, n_queued_bytes: int = 0
-    ) -> Iterator[Iterator[Message]]:
-        """`messages`, each refused before the gadgets see it if the scan would then outgrow a budget."""
-        footprint, own = Footprint(gadgets, header), 0
-
-        def admitted() -> Iterator[Message]:
-            nonlocal own
-            for message in messages:
-                if n_bytes := footprint.growth(message):
-                    n_bytes += 0 if own else n_queued_bytes
-                    self._take(n_bytes, own)
-                    own += n_bytes
-                yield message
-
-        try:
-            yield admitted()
-        except MemoryError:
-            raise ValueError(f"the process ran out of memory; {_REMEDY}, or give it more") from None
-        finally:
-            with self._lock:
-                self._taken -= own
-
-    def _take(self, n_bytes: int, own: int) -> None:
+    def take(self, n_bytes: int, own: int) -> None:
+        """For a scan that has `own` bytes already."""
         with self._lock:
             if own + n_bytes > self.for_one:
                 more = f"raise {VARIABLE}" if self.for_one == self._asked else "give the process more memory"
@@ -79,9 +56,72 @@ class Budget:
                 )
             self._taken += n_bytes
 
+    def give_back(self, n_bytes: int) -> None:
+        with self._lock:
+            self._taken -= n_bytes
+
+
+class Admission:
+    """One scan's share of a budget. Use it in a `with` statement.
+
+    Messages are costed as they are read, which may be on another thread and far ahead of the chain. So a small scan
+    that asks for much is refused before the work on its first slices.
+    """
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._lock, self._own = budget, threading.Lock(), 0
+        self._footprint: Footprint | None = None
+        self._uncosted: list[Message] = []  # read before the pipeline was known
+        self._refusal: Exception | None = None
+        self._ended = False
+
+    def __enter__(self) -> "Admission":
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        with self._lock:
+            self._ended, self._uncosted = True, []
+            self._budget.give_back(self._own)
+        if isinstance(error, MemoryError):
+            raise ValueError(f"the process ran out of memory; {_REMEDY}, or give it more") from None
+
+    def costed(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """On the way from the source. All pass, so that a refused scan's raw data are still saved."""
+        for message in messages:
+            if not isinstance(message, Text):
+                self._cost([message])
+            yield message
+
+    def admitted(
+        self, messages: Iterable[Message], gadgets: Sequence[Gadget], header: Header, n_queued_bytes: int = 0
+    ) -> Iterator[Message]:
+        """On the way into the chain."""
+        self._budget.take(n_queued_bytes, 0)
+        self._own, self._footprint = n_queued_bytes, Footprint(gadgets, header)
+        self._cost([])
+        for message in messages:
+            if self._refusal:
+                raise self._refusal
+            yield message
+
+    def _cost(self, messages: list[Message]) -> None:
+        with self._lock:
+            if self._ended or self._refusal:
+                return
+            self._uncosted += messages
+            if self._footprint is None:
+                return
+            try:
+                if n_bytes := sum(map(self._footprint.growth, self._uncosted)):
+                    self._budget.take(n_bytes, self._own)
+                    self._own += n_bytes
+            except ValueError as error:
+                self._refusal = error
+            self._uncosted.clear()
+
 
 def read_early(messages: Iterator[Message]) -> Iterator[Message]:
-    """A file's first messages are read at once, so that a small file that asks for much is refused before any work."""
+    """A file's first messages are read ahead of the chain, as a socket's are."""
     early, n_bytes = [], 0
     for message in messages:
         early.append(message)

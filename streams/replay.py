@@ -20,7 +20,7 @@ from ..mrd.files import RawFile, image_groups, open_hdf5, read_images, scan_grou
 from ..mrd.header import Header
 from ..mrd.image_attributes import DERIVED_ROLES, record_provenance, role_of
 from ..mrd.noise_store import NoiseStore, same_measurement
-from .budget import Budget, read_early
+from .budget import Admission, Budget, read_early
 
 log = logging.getLogger("kostal")
 
@@ -97,6 +97,7 @@ def replay(
         write = writer_for(output, total)
         scratch = stack.enter_context(new_output(output, force, [source, noise_path or source]))
         stack.enter_context(threadpool_limits(1, "blas"))
-        messages = read_early(stack.enter_context(Budget().admitting(messages, gadgets, scan.header)))
+        admission = stack.enter_context(Admission(Budget()))
+        messages = admission.admitted(read_early(admission.costed(messages)), gadgets, scan.header)
         write(images(run_chain(gadgets, scan, progress(messages, total))), scratch, scan.header)
     return count, {gadget.provider for gadget in gadgets if hasattr(gadget, "provider")}

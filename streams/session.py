@@ -23,7 +23,7 @@ from ..mrd.noise_store import Noise, NoiseStore
 from ..mrd.readouts import is_imaging
 from ..mrd.wire import Id, Reader, Text, encode
 from . import queries
-from .budget import Budget
+from .budget import Admission, Budget
 from .logs import log
 from .raw_archive import RawArchive
 from .read_ahead import MAX_BYTES, ReadAhead
@@ -103,16 +103,17 @@ class Session:
                     self._send(queries.noise_summary(message, self._service.noise))
             elif kind == Id.HEADER:
                 self._link.settimeout(self._service.timeout_s)
-                return self._scan(configuration or Text(Id.CONFIG_NAME, b""), message.content, messages)
+                with Admission(self._service.budget) as admission:
+                    return self._scan(configuration or Text(Id.CONFIG_NAME, b""), message.content, messages, admission)
             elif kind is None:
                 raise ValueError("data arrived before the MRD header")
 
-    def _scan(self, configuration: Text, xml: bytes, source: Iterator[Message]) -> None:
+    def _scan(self, configuration: Text, xml: bytes, source: Iterator[Message], admission: Admission) -> None:
         settings, folder = ScanSettings(self._service.overrides), self._service.save_raw
         if archive := folder and RawArchive(xml, folder, self._problems.append):
             # On the reader's thread, so that raw data are kept whatever becomes of the chain.
             source = archive.passing(source, partial(self._separate_noise, xml))
-        self._read_ahead = queue = ReadAhead(self._acknowledged(source))
+        self._read_ahead = queue = ReadAhead(admission.costed(self._acknowledged(source)))
         try:
             scan, messages = Scan(Header.parse(xml), self._service.noise), iter(queue)
             # A scanner's parameters follow the header, and may choose another pipeline.
@@ -124,9 +125,8 @@ class Session:
         gadgets, provenance = pipeline.gadgets(), provenance_of(pipeline)
         queue.mode = "replay" if any(gadget.whole_scan for gadget in gadgets) else pipeline.settings().pace
         queue.scan = scan
-        data = self._data(itertools.chain(first, messages))
-        with self._service.budget.admitting(data, gadgets, scan.header, MAX_BYTES) as admitted:
-            self._deliver(run_chain(gadgets, scan, admitted), queue, provenance, len(gadgets))
+        data = admission.admitted(self._data(itertools.chain(first, messages)), gadgets, scan.header, MAX_BYTES)
+        self._deliver(run_chain(gadgets, scan, data), queue, provenance, len(gadgets))
 
     def _deliver(self, outputs: Iterable[Message], queue: ReadAhead, provenance: Provenance, n_gadgets: int) -> None:
         n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()

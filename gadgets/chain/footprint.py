@@ -84,7 +84,8 @@ class Footprint:
         n_channels, n_samples = message.data.shape
         if self._per_series:
             return MESSAGE_BYTES + FRAME_COPIES * SAMPLE_BYTES * int(min(n_channels, self._n_coils)) * n_samples
-        return MESSAGE_BYTES + 2 * SAMPLE_BYTES * n_channels * self._header.shape[1]  # each line, and its average
+        # The readout, its line on the image's columns, and that line's average.
+        return MESSAGE_BYTES + SAMPLE_BYTES * n_channels * (n_samples + 2 * self._header.shape[1])
 
     def _contrast(self, message: Message) -> int:
         if isinstance(message, ismrmrd.Image):

@@ -35,16 +35,16 @@ def estimate(pipeline, xml, messages):
 
 
 def few_lines():
-    return cartesian.readouts(scans.noise((40, 2, 2, 16)), np.ones((40, 2), bool))
+    return cartesian.readouts(scans.noise((64, 2, 1, 16)), np.ones((64, 1), bool))
 
 
 @pytest.mark.parametrize(
     ("pipeline", "xml", "readouts"),
     [
-        ("kostal_live", scans.header((1024, 1024)), slices(128, 10)[::5]),
-        ("compare", scans.header((512, 512)), slices(30)),
-        ("pgds_t2", cartesian.header((1024, 1024, 1), (1024, 1024, 1), te=range(1, 41)), few_lines()),
-        ("pgds_t2", cartesian.header((512, 512, 512), (512, 512, 512), te=range(1, 41)), few_lines()),
+        ("kostal_live", scans.header((1024, 1024)), slices(128)),
+        ("compare", scans.header((512, 512)), slices(60)),
+        ("pgds_t2", cartesian.header((1024, 1024, 1), (1024, 1024, 1), te=range(1, 65)), few_lines()),
+        ("pgds_t2", cartesian.header((512, 512, 512), (512, 512, 512), te=range(1, 65)), few_lines()),
     ],
     ids=["slices", "branches", "contrasts", "volume"],
 )
@@ -59,6 +59,11 @@ def test_a_small_file_that_would_take_much_memory_is_refused_before_any_is_taken
     finally:
         tracemalloc.stop()
     assert "more memory than its budget" in capsys.readouterr().err
+
+
+def test_a_peer_that_sends_such_a_scan_gets_the_error():
+    reply = in_session(greeting("gridding", scans.header((1024, 1024))) + packed(slices(128)) + CLOSE)
+    assert "more memory than its budget" in reply.text
 
 
 def test_the_largest_usual_scan_is_within_the_budget():
