@@ -4,9 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import fft
+from scipy.sparse.linalg import LinearOperator, cg
 
 from ..arrays import Array, to_images
 from ..compute.threads import parallel_map
+
+SOLVED = 1e-5  # of the first residual; single precision cannot do much better
 
 
 class CartesianData:
@@ -54,9 +57,14 @@ class CartesianData:
 
     def fitted(self, maps: Array, start: Array, damping: float, n_iterations: int) -> Array:
         """Conjugate-gradient steps toward the least |A x - y|^2 + damping |x - start|^2."""
-        normal, weight = self.normal(maps), np.float32(damping)
-        residual = self.adjoint(maps) - normal(start)
-        return start + conjugate_gradients(lambda images: normal(images) + weight * images, residual, n_iterations)
+        normal = self.normal(maps)
+
+        def damped(flat: Array) -> Array:
+            return normal(flat.reshape(start.shape)).ravel() + np.float32(damping) * flat
+
+        residual = (self.adjoint(maps) - normal(start)).ravel()
+        operator = LinearOperator((start.size, start.size), damped, dtype=residual.dtype)
+        return start + cg(operator, residual, rtol=SOLVED, maxiter=n_iterations)[0].reshape(start.shape)
 
     def map_gradient(self, maps: Array, images: Array) -> Array:
         """The residual of each coil times the conjugate images, summed over the contrasts: (coils, y, x)."""
@@ -70,18 +78,3 @@ class CartesianData:
             return total
 
         return np.sum(parallel_map(part, len(images)), 0)
-
-
-def conjugate_gradients(operator: Callable[[Array], Array], residual: Array, n_iterations: int) -> Array:
-    """Steps from zero toward the x with operator(x) = `residual`, for a symmetric positive operator."""
-    solution, direction, power = np.zeros_like(residual), residual, np.vdot(residual, residual).real
-    least = 1e-10 * power
-    for _ in range(n_iterations):
-        if power <= least:
-            break
-        turned = operator(direction)
-        length = power / np.vdot(direction, turned).real
-        solution, residual = solution + length * direction, residual - length * turned
-        power, previous = np.vdot(residual, residual).real, power
-        direction = residual + power / previous * direction
-    return solution
