@@ -11,6 +11,7 @@ from scipy import fft
 
 from ..arrays import Array
 from ..compression import apply_matrix
+from ..gaussian import complex_normal
 from ..radial.coil_maps import CoilMaps
 from ..radial.projection import Projection
 from ..radial.sense import SPOKE_WIDTH
@@ -39,7 +40,7 @@ def solve(
 
 def curvature(gradient: Gradient, like: Array) -> float:
     """The largest eigenvalue of a linear `gradient`, by a few power iterations and a margin for what they miss."""
-    probe = np.random.default_rng(0).standard_normal((*like.shape, 2), np.float32).view(np.complex64)[..., 0]
+    probe = complex_normal(like.shape, np.random.default_rng(0))
     for _ in range(8):
         probe = gradient(probe / (np.linalg.norm(probe) or 1))
     return 1.1 * float(np.linalg.norm(probe)) or 1

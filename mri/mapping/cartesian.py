@@ -16,7 +16,7 @@ class CartesianData:
     """`kspace` (contrasts, coils, ky, kx) is the mean of `counts` (contrasts, ky, kx) measurements a sample."""
 
     def __init__(self, kspace: Array, counts: Array) -> None:
-        self.kspace, self.counts = kspace, counts
+        self.counts = counts
         self._zero_filled = to_images(kspace * counts[:, None])
         # Along a fully sampled axis the transforms cancel.
         self._axes = [axis for axis in (-2, -1) if np.ptp(counts, axis).any()]
@@ -55,16 +55,19 @@ class CartesianData:
 
         return lambda images: self._each(lambda contrast: one(contrast, images[contrast]))
 
-    def fitted(self, maps: Array, start: Array, damping: float, n_iterations: int) -> Array:
-        """Conjugate-gradient steps toward the least |A x - y|^2 + damping |x - start|^2."""
-        normal = self.normal(maps)
+    def solver(self, maps: Array, n_iterations: int) -> Callable[[Array, float], Array]:
+        """The function of (start, damping) that steps toward the least |A x - y|^2 + damping |x - start|^2."""
+        normal, adjoint = self.normal(maps), self.adjoint(maps)
 
-        def damped(flat: Array) -> Array:
-            return normal(flat.reshape(start.shape)).ravel() + np.float32(damping) * flat
+        def solve(start: Array, damping: float) -> Array:
+            def damped(flat: Array) -> Array:
+                return normal(flat.reshape(start.shape)).ravel() + np.float32(damping) * flat
 
-        residual = (self.adjoint(maps) - normal(start)).ravel()
-        operator = LinearOperator((start.size, start.size), damped, dtype=residual.dtype)
-        return start + cg(operator, residual, rtol=SOLVED, maxiter=n_iterations)[0].reshape(start.shape)
+            residual = (adjoint - normal(start)).ravel()
+            operator = LinearOperator((start.size, start.size), damped, dtype=residual.dtype)
+            return start + cg(operator, residual, rtol=SOLVED, maxiter=n_iterations)[0].reshape(start.shape)
+
+        return solve
 
     def map_gradient(self, maps: Array, images: Array) -> Array:
         """The residual of each coil times the conjugate images, summed over the contrasts: (coils, y, x)."""

@@ -16,6 +16,7 @@ MIN_COVERED = 0.7
 JOINT_SIDE = 32
 JOINT_ROUNDS = (1, 6, 12), (2, 8, 14)  # rank, cosines, rounds
 JOINT_DAMPING = 0.05
+JOINT_ITERATIONS = 3
 
 
 class _SmoothFit:
@@ -116,7 +117,7 @@ def _filled_centre(kspace: Array, counts: Array) -> Array:
     images = (gains[:, None, None] * (maps.conj() * to_images(merged)).sum(0)).astype(np.complex64)
     for rank, n_cosines, n_rounds in JOINT_ROUNDS:
         for _ in range(n_rounds):
-            flat = data.fitted(maps, images, JOINT_DAMPING, 3).reshape(len(images), -1)
+            flat = data.solver(maps, JOINT_ITERATIONS)(images, JOINT_DAMPING).reshape(len(images), -1)
             basis = np.linalg.eigh(flat @ flat.conj().T)[1][:, -rank:]
             images = (basis @ (basis.conj().T @ flat)).reshape(images.shape)
             maps, turn = refined_maps(data, maps, images, n_cosines)
