@@ -22,13 +22,15 @@ class Prior:
         flips, shift = tuple(axis for axis in (-1, -2) if view & -axis), (view + view // 8) // 2 % 4
         viewed = [np.flip(stack, flips).swapaxes(-1, -2 if view & 4 else -1) for stack in stacks]
         rows, columns = viewed[0].shape[1:]
-        planes = np.zeros((len(stacks), 2 * self.n_images, rows, columns), np.float32)
-        for own, stack in zip(planes, viewed, strict=True):
-            own[: 2 * len(stack)] = to_real_imag(stack).reshape(-1, rows, columns)
+        real_imag = np.zeros((len(stacks), 2 * self.n_images, rows, columns), np.float32)
+        for channels, stack in zip(real_imag, viewed, strict=True):
+            channels[: 2 * len(stack)] = to_real_imag(stack).reshape(-1, rows, columns)
         top, left = shift % 2, shift // 2
         height, width = padded((rows + top, columns + left), self._model.multiple)
-        planes = np.pad(planes, [(0, 0), (0, 0), (top, height - rows - top), (left, width - columns - left)], "reflect")
-        batches = np.array_split(planes, min(len(planes), -(-planes[:, 0].size // MAX_PIXELS)))
+        real_imag = np.pad(
+            real_imag, [(0, 0), (0, 0), (top, height - rows - top), (left, width - columns - left)], "reflect"
+        )
+        batches = np.array_split(real_imag, min(len(real_imag), -(-real_imag[:, 0].size // MAX_PIXELS)))
         clean = np.concatenate(
             [self._model.stages[0](b, np.full((len(b), 1, 1, 1), sigma, np.float32))[0] for b in batches]
         )
@@ -36,4 +38,4 @@ class Prior:
             ..., top : top + rows, left : left + columns
         ]
         images = np.flip(images.swapaxes(-1, -2 if view & 4 else -1), flips)
-        return [own[: len(stack)] for own, stack in zip(images, stacks, strict=True)]
+        return [image[: len(stack)] for image, stack in zip(images, stacks, strict=True)]

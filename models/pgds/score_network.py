@@ -68,24 +68,24 @@ class _Attention(nn.Module):
         return (features + self.after((value @ weights).reshape(features.shape))) * 0.5**0.5
 
 
-def _blurred(planes: Tensor, side: int) -> Tensor:
-    return functional.avg_pool2d(planes, side, 1, side // 2, count_include_pad=False)
+def _blurred(real_imag: Tensor, side: int) -> Tensor:
+    return functional.avg_pool2d(real_imag, side, 1, side // 2, count_include_pad=False)
 
 
-def _bands(planes: Tensor) -> Tensor:
+def _bands(real_imag: Tensor) -> Tensor:
     """Of images in units of sigma: the smooth part, the detail, and the detail that the first image does not explain.
 
     Contrasts share their edges. Finding that takes products of inputs, which convolutions learn slowly.
     """
-    smooth = _blurred(_blurred(planes, 3), 3)
-    detail = planes - smooth
+    smooth = _blurred(_blurred(real_imag, 3), 3)
+    detail = real_imag - smooth
     products = _blurred(detail * detail[:, :1], 5)
     bands = torch.cat([smooth, detail, detail - products / (products[:, :1] + 2) * detail[:, :1]], 1) / 2
     return bands.sign() * torch.log(bands.abs() + torch.sqrt(bands * bands + 1))  # asinh, which is slow in ONNX Runtime
 
 
 class ScoreNetwork(nn.Module):
-    """(noisy planes (batch, 2 n_images, y, x), sigma (batch, 1, 1, 1)) -> the expected clean planes."""
+    """(noisy real and imaginary parts (batch, 2 n_images, y, x), sigma (batch, 1, 1, 1)) -> the expected clean ones."""
 
     kind = "pgds_prior"
     hidden_layout = ()
@@ -94,7 +94,7 @@ class ScoreNetwork(nn.Module):
         super().__init__()
         self.settings, widths, patch = settings, settings.widths, settings.patch
         self.multiple = patch << len(widths) - 1
-        n_planes, n_embedded = 2 * settings.n_images, 2 * widths[0]
+        n_channels, n_embedded = 2 * settings.n_images, 2 * widths[0]
         n_bands = N_BANDS if settings.bands else 0
 
         def blocks(width: int) -> nn.ModuleList:
@@ -103,14 +103,14 @@ class ScoreNetwork(nn.Module):
         self.embed = nn.Sequential(
             nn.Linear(2 * N_FREQUENCIES, n_embedded), nn.SiLU(), nn.Linear(n_embedded, n_embedded), nn.SiLU()
         )
-        self.stem = nn.Conv2d(n_planes * (n_bands or 1), widths[0], patch + 2, patch, 1)
+        self.stem = nn.Conv2d(n_channels * (n_bands or 1), widths[0], patch + 2, patch, 1)
         self.down, self.up = (nn.ModuleList(map(blocks, widths)) for _ in range(2))
         if settings.attention:
             self.down[-1].append(_Attention(widths[-1]))  # type: ignore[operator]
         pairs = list(pairwise(widths))
         self.reduce = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairs)
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairs)
-        self.head = nn.Conv2d(widths[0], n_planes * (1 + n_bands) * patch**2, 1)
+        self.head = nn.Conv2d(widths[0], n_channels * (1 + n_bands) * patch**2, 1)
         for weight in self.head.parameters():
             nn.init.zeros_(weight)
 

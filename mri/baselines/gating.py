@@ -9,6 +9,13 @@ from ..radial.trajectory import directions, distances
 
 HEART_HZ = 0.65, 3.0
 BREATH_HZ = 0.08, 0.6
+QRS_HZ = 5, 40
+MAX_CUTOFF = 0.45  # of the sampling rate, just short of Nyquist
+BEAT_BAND = 0.65, 1.45  # times the heart rate: room for uneven beats, and none for the second harmonic
+HALF_RATE_TOLERANCE = 0.03
+MIN_FUNDAMENTAL = 0.25  # of the strongest line's power, for a line at half its rate to be the heartbeat
+MIN_R_WAVE = 0.4  # of the tallest; T waves stay below it
+MIN_BEAT_S = 0.27  # 220 beats a minute
 
 
 def centre_signals(kspace: Array, trajectory: Array) -> Array:
@@ -20,7 +27,9 @@ def centre_signals(kspace: Array, trajectory: Array) -> Array:
 
 
 def _band(signals: Array, step_s: float, low_hz: float, high_hz: float) -> Array:
-    sections = scipy.signal.butter(3, (low_hz, min(high_hz, 0.45 / step_s)), "bandpass", fs=1 / step_s, output="sos")
+    sections = scipy.signal.butter(
+        3, (low_hz, min(high_hz, MAX_CUTOFF / step_s)), "bandpass", fs=1 / step_s, output="sos"
+    )
     return scipy.signal.sosfiltfilt(sections, signals, 0, "even", len(signals) - 1)
 
 
@@ -51,9 +60,10 @@ def beats_in_signals(signals: Array, step_s: float) -> Array:
     signals = signals - powers @ np.linalg.lstsq(powers, signals, rcond=None)[0]
     frequencies, power = _spectrum(_band(signals, step_s, 0.8 * HEART_HZ[0], 2 * HEART_HZ[1]), step_s, HEART_HZ)
     rate = frequencies[power.argmax()]
-    if (power[np.abs(frequencies / rate - 0.5) < 0.03] > 0.25 * power.max()).any():
+    if (power[np.abs(frequencies / rate - 0.5) < HALF_RATE_TOLERANCE] > MIN_FUNDAMENTAL * power.max()).any():
         rate /= 2  # the strongest line was the second harmonic
-    phase = np.unwrap(np.angle(scipy.signal.hilbert(_strongest(_band(signals, step_s, 0.65 * rate, 1.45 * rate)))))
+    pulse = _strongest(_band(signals, step_s, BEAT_BAND[0] * rate, BEAT_BAND[1] * rate))
+    phase = np.unwrap(np.angle(scipy.signal.hilbert(pulse)))
     beats = np.maximum.accumulate(phase) / (2 * np.pi)
     return np.interp(np.arange(np.ceil(beats[0]), beats[-1]), beats, np.arange(len(beats)) * step_s)
 
@@ -61,12 +71,10 @@ def beats_in_signals(signals: Array, step_s: float) -> Array:
 def beats_in_ecg(leads: Array, times_s: Array) -> Array:
     """The times of the R waves in `leads` (leads, samples), by the one with the sharpest peaks, such as a trigger."""
     step_s = float(np.median(np.diff(times_s)))
-    swings = np.abs(_band(leads.T - np.median(leads, 1), step_s, 5, 40))
+    swings = np.abs(_band(leads.T - np.median(leads, 1), step_s, *QRS_HZ))
     sharpest = swings[:, (np.percentile(swings, 99, 0) / (np.median(swings, 0) + 1)).argmax()]
-    peaks = scipy.signal.find_peaks(
-        sharpest, 0.4 * np.percentile(sharpest, 99.7) + 1e-6, distance=max(1, 0.27 / step_s)
-    )[0]
-    return times_s[peaks]
+    height = MIN_R_WAVE * np.percentile(sharpest, 99.7) + 1e-6
+    return times_s[scipy.signal.find_peaks(sharpest, height, distance=max(1, MIN_BEAT_S / step_s))[0]]
 
 
 def cardiac_phase(times_s: Array, beats_s: Array) -> Array:

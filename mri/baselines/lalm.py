@@ -19,6 +19,8 @@ from ..radial.trajectory import density_weights
 from .total_variation import TotalVariation
 
 MIN_RHO = 0.05  # below it the subsets' disagreement builds up
+N_POWER_ITERATIONS = 8
+CURVATURE_MARGIN = 1.1  # for what so few of them miss
 Gradient = Callable[[Array], Array]
 
 
@@ -41,9 +43,9 @@ def solve(
 def curvature(gradient: Gradient, like: Array) -> float:
     """The largest eigenvalue of a linear `gradient`, by a few power iterations and a margin for what they miss."""
     probe = complex_normal(like.shape, np.random.default_rng(0))
-    for _ in range(8):
+    for _ in range(N_POWER_ITERATIONS):
         probe = gradient(probe / (np.linalg.norm(probe) or 1))
-    return 1.1 * float(np.linalg.norm(probe)) or 1
+    return CURVATURE_MARGIN * float(np.linalg.norm(probe)) or 1
 
 
 @dataclass
@@ -64,21 +66,22 @@ class Lalm:
         weights = [density_weights(points, SPOKE_WIDTH / max(maps.shape)) for _, points in frames]
 
         subsets = [slice(first, None, n_subsets) for first in range(n_subsets)]
-        own_maps = [CoilMaps(coarse[subset], maps.shape, maps.extent) for subset in subsets]
+        subset_maps = [CoilMaps(coarse[subset], maps.shape, maps.extent) for subset in subsets]
         problems = [
             [
-                (Projection(points, own), apply_matrix(mix[subset], samples), density)
+                (Projection(points, coils), apply_matrix(mix[subset], samples), density)
                 for (samples, points), density in zip(frames, weights, strict=True)
             ]
-            for subset, own in zip(subsets, own_maps, strict=True)
+            for subset, coils in zip(subsets, subset_maps, strict=True)
         ]
         start = np.zeros((len(frames), *maps.shape), np.complex64)
+        # It follows the newest frame's angles, by a quarter from frame to frame, so it is found anew for each.
         steepest = max(
             curvature(partial(encoding.residual_image, kspace=0 * samples, weights=density), start[0])
-            for encoding, samples, density in (own[-1] for own in problems)
+            for encoding, samples, density in (subset[-1] for subset in problems)
         )
         variation = TotalVariation(start.shape, (1, 1, 1), self.weight, self.huber)
-        gradients = [partial(_gradient, own) for own in problems]
+        gradients = [partial(_gradient, subset) for subset in problems]
         return solve(gradients, start, variation, self.damping / (n_subsets * steepest), self.n_iterations)
 
 

@@ -14,9 +14,9 @@ _kernel = numba.njit(nogil=True, cache=True, fastmath=True)
 def _add_differences(total: Array, values: Array, gain: np.float32, offset: int) -> None:
     """total += gain * (values rolled by `offset` along the last axis - values)."""
     for row in range(len(values)):
-        own, source, length = total[row], values[row], values.shape[1]
+        sums, source, length = total[row], values[row], values.shape[1]
         for start, count, shift in (0, length - offset, offset), (length - offset, offset, offset - length):
-            target, here, there = own[start : start + count], source[start:], source[start + shift :]
+            target, here, there = sums[start : start + count], source[start:], source[start + shift :]
             for index in range(count):
                 target[index] += gain * (there[index] - here[index])
 
@@ -26,16 +26,16 @@ def _limit(dual: Array, shrink: np.float32, radius: np.float32, scales: Array) -
     """Shrink each pixel's vector of (axes, real and imaginary), and keep it within `radius`."""
     scales[:] = 1e-30
     for axis in range(len(dual)):
-        own = dual[axis]
+        along_axis = dual[axis]
         for pixel in range(len(scales)):
-            scales[pixel] += own[2 * pixel] ** 2 + own[2 * pixel + 1] ** 2
+            scales[pixel] += along_axis[2 * pixel] ** 2 + along_axis[2 * pixel + 1] ** 2
     for pixel in range(len(scales)):
         scales[pixel] = min(shrink, radius / np.sqrt(scales[pixel]))
     for axis in range(len(dual)):
-        own = dual[axis]
+        along_axis = dual[axis]
         for pixel in range(len(scales)):
-            own[2 * pixel] *= scales[pixel]
-            own[2 * pixel + 1] *= scales[pixel]
+            along_axis[2 * pixel] *= scales[pixel]
+            along_axis[2 * pixel + 1] *= scales[pixel]
 
 
 class TotalVariation:

@@ -1,6 +1,7 @@
 """XD-GRASP (Feng et al., MRM 2016): spokes sorted by heartbeat and breathing, with total variation across the bins."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from .total_variation import TotalVariation
 BREATHING_SHARE = 0.5  # of the weight on differences between cardiac phases
 
 
+class _Bin(NamedTuple):
+    points: Array
+    weights: Array
+    adjoint: Array  # the gridded image, combined through the coil maps
+
+
 def reconstruct_bins(
     kspace: Array, trajectory: Array, bins: Array, counts: Shape, shape: Shape, weight: float, n_iterations: int
 ) -> Array:
@@ -26,32 +33,28 @@ def reconstruct_bins(
     maps, scale = enlarge(calibration.maps(MAP_EXTENT), shape, MAP_EXTENT), calibration.scale() or 1
     conjugate, gridders = maps.conj(), dict[int, Gridder]()
 
-    def problem(spokes: Array) -> tuple[Array, Array, Array]:
+    def problem(spokes: Array) -> _Bin:
         points = trajectory[spokes]
         weights = density_weights(points, 1 / max(shape))
-        return (
-            points,
-            weights,
-            (conjugate * gridders.setdefault(0, Gridder(shape))(kspace[:, spokes] * weights, points)).sum(0) / scale,
-        )
+        coil_images = gridders.setdefault(0, Gridder(shape))(kspace[:, spokes] * weights, points)
+        return _Bin(points, weights, (conjugate * coil_images).sum(0) / scale)
 
     problems = [problem(spokes) if (spokes := bins == number).any() else None for number in range(np.prod(counts))]
 
-    def normal(gridder: Gridder, image: Array, points: Array, weights: Array) -> Array:
-        return (conjugate * gridder(gridder.sample(maps * image, points) * weights, points)).sum(0)
+    def normal(gridder: Gridder, bin_: _Bin, image: Array) -> Array:
+        return (conjugate * gridder(gridder.sample(maps * image, bin_.points) * bin_.weights, bin_.points)).sum(0)
 
     def gradient(images: Array) -> Array:
-        def part(own: slice) -> list[Array]:
-            gridder = gridders.setdefault(own.start, Gridder(shape))
-            pairs = zip(images.reshape(-1, *shape)[own], problems[own], strict=True)
-            return [normal(gridder, image, *each[:2]) - each[2] if each else 0 * image for image, each in pairs]
+        def part(numbers: slice) -> list[Array]:
+            gridder = gridders.setdefault(numbers.start, Gridder(shape))
+            pairs = zip(images.reshape(-1, *shape)[numbers], problems[numbers], strict=True)
+            return [normal(gridder, bin_, image) - bin_.adjoint if bin_ else 0 * image for image, bin_ in pairs]
 
         return np.concatenate(parallel_map(part, len(problems))).reshape(images.shape)
 
-    mean = problem(np.ones(len(bins), bool))[2]
-    filled = sorted((each for each in problems if each), key=lambda each: len(each[0]))
-    extremes = (partial(normal, gridders[0], points=each[0], weights=each[1]) for each in (filled[0], filled[-1]))
-    step = 1 / max(curvature(operator, mean) for operator in extremes)
+    mean = problem(np.ones(len(bins), bool)).adjoint
+    filled = sorted(filter(None, problems), key=lambda bin_: len(bin_.points))
+    step = 1 / max(curvature(partial(normal, gridders[0], bin_), mean) for bin_ in (filled[0], filled[-1]))
     start = np.tile(mean, (*counts, 1, 1)).astype(np.complex64)
     variation = TotalVariation(start.shape, (BREATHING_SHARE, 1, 0, 0), weight, 0)
     return solve([gradient], start, variation, step, n_iterations) * np.float32(scale)

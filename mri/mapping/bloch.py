@@ -14,6 +14,9 @@ from ..arrays import Array
 from .relaxation import SignalModel, Tissue, t2_axis
 
 Action = Literal["invert", "saturate", "t2prep", "spinlock", "image", "dummy"]
+_DECAYS = {"t2prep": "T2", "spinlock": "T1RHO"}
+MAX_ECHOES = 256
+SPACING_TOLERANCE = 0.03  # headers round their echo times
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,13 @@ class Event:
     value: float = 0  # a preparation's duration in ms, an inversion's efficiency, or an image's contrast
 
 
+def _kept_share(preparation: Event, tissue: Tissue) -> Array | float:
+    """Of Mz."""
+    if preparation.action in _DECAYS:
+        return np.exp(-preparation.value / tissue[_DECAYS[preparation.action]])
+    return -preparation.value * tissue.get("efficiency", 1) if preparation.action == "invert" else 0
+
+
 def simulate(events: Sequence[Event], readout: Readout, period_ms: float | None, tissue: Tissue) -> Array:
     """Signals (..., contrasts) from rest or, if the events repeat every `period_ms`, in the steady state."""
     t1_ms = tissue["T1"]
@@ -81,14 +91,7 @@ def simulate(events: Sequence[Event], readout: Readout, period_ms: float | None,
                 images[event.value] = signal[0] + signal[1] * offset, signal[1] * slope
             offset, slope, now = final[0] + final[1] * offset, final[1] * slope, now + readout.duration_ms
             continue
-        factor: Array | float
-        if event.action in ("t2prep", "spinlock"):
-            factor, now = (
-                np.exp(-event.value / tissue["T2" if event.action == "t2prep" else "T1RHO"]),
-                now + event.value,
-            )
-        else:
-            factor = -event.value * tissue.get("efficiency", 1) if event.action == "invert" else 0
+        factor, now = _kept_share(event, tissue), now + (event.value if event.action in _DECAYS else 0)
         offset, slope = offset * factor, slope * factor
     first: Array | float = 1.0
     if period_ms:
@@ -135,7 +138,11 @@ def spin_echo_model(times_ms: Array, t1_ms: float) -> SignalModel:
     """Echoes of one train, of which the first may be missing. The refocusing angle is fitted beside T2."""
     spacing = np.diff(np.unique(times_ms)).min()
     numbers = np.rint(times_ms / spacing).astype(int)
-    if not (numbers.min() >= 1 and numbers.max() <= 256 and np.allclose(numbers * spacing, times_ms, rtol=0.03)):
+    if not (
+        numbers.min() >= 1
+        and numbers.max() <= MAX_ECHOES
+        and np.allclose(numbers * spacing, times_ms, rtol=SPACING_TOLERANCE)
+    ):
         raise ValueError("a spin-echo train has its echoes at multiples of one spacing, but these times do not")
 
     def signals(tissue: Tissue) -> Array:

@@ -1,4 +1,4 @@
-"""Encoding several contrasts of one plane through coil maps onto an undersampled Cartesian grid."""
+"""Encoding several contrasts of one slice through coil maps onto an undersampled Cartesian grid."""
 
 from collections.abc import Callable
 
@@ -31,13 +31,8 @@ class CartesianData:
 
     def _each(self, work: Callable[[int], Array]) -> Array:
         contrasts = range(len(self.counts))
-        return np.array(
-            [
-                one
-                for part in parallel_map(lambda part: list(map(work, contrasts[part])), len(contrasts))
-                for one in part
-            ]
-        )
+        parts = parallel_map(lambda part: list(map(work, contrasts[part])), len(contrasts))
+        return np.array([image for part in parts for image in part])
 
     def adjoint(self, maps: Array) -> Array:
         """A^H y, (contrasts, y, x), for `maps` (coils, y, x)."""

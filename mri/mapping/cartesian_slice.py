@@ -1,4 +1,4 @@
-"""Getting one plane's measured lines ready to reconstruct: fewer coils, the noise level and first coil maps."""
+"""Getting one slice's measured lines ready to reconstruct: fewer coils, the noise level and first coil maps."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,9 @@ from ..arrays import Array, positions
 from ..compression import svd_basis
 from ..noise import channel_products
 from .sensitivities import first_maps
+
+OUTER_PERCENTILE = 75  # of the samples' radii; beyond it there is little signal
+DEAD = 1e-9  # of the strongest combination's power: a channel that is silent, or a copy of another
 
 
 @dataclass
@@ -22,11 +25,11 @@ def _noise_level(kspace: Array, counts: Array) -> float:
     """From the outer quarter of the samples, in the combinations of channels that hold the least signal."""
     rows, columns = (positions(size) / size for size in counts.shape[1:])
     radius = np.broadcast_to(np.hypot(rows[:, None], columns), counts.shape)
-    outer = (counts > 0) & (radius >= np.percentile(radius[counts > 0], 75))
+    outer = (counts > 0) & (radius >= np.percentile(radius[counts > 0], OUTER_PERCENTILE))
     powers = (
         np.linalg.eigvalsh(channel_products(kspace.swapaxes(0, 1)[:, outer] * np.sqrt(counts[outer]))) / outer.sum()
     )
-    alive = powers[powers > 1e-9 * powers.max()]
+    alive = powers[powers > DEAD * powers.max()]
     return float(np.sqrt(alive[len(alive) // 4] / 2)) if len(alive) else 0
 
 

@@ -9,7 +9,11 @@ from ..compute.threads import parallel_map
 from .relaxation import SignalModel
 
 N_STEPS = 6
-NUDGE = 1e-4
+NUDGE = 1e-4  # of a logarithm, for its slope
+FIRST_DAMPING, DAMPING_GROWTH = 1e-6, 100  # the best atom is so near that plain Gauss-Newton steps mostly succeed
+MAX_STEP = 0.5  # of a logarithm; the slopes do not hold further
+SETTLED = 2e-3  # a step below 0.2 % ends a pixel's fit
+NEAR_NULL = 0.03  # of a signal of unit length, beyond twice the misfit
 
 
 @dataclass
@@ -37,7 +41,7 @@ class _LevenbergMarquardt:
     def run(self, logs: Array, targets: Array) -> tuple[Array, Array, Array]:
         """The logarithms, curves and squared errors that fit the signed `targets` of unit length."""
         logs, curves = logs.copy(), self.curves(logs)
-        errors, damping = _length(targets - curves) ** 2, np.full(len(logs), 1e-6)
+        errors, damping = _length(targets - curves) ** 2, np.full(len(logs), FIRST_DAMPING)
         active = np.arange(len(logs))
         for _ in range(N_STEPS):
             slopes = self.slopes(logs[active], curves[active])
@@ -46,14 +50,14 @@ class _LevenbergMarquardt:
             slopes *= ~np.where(pull > 0, logs[active] >= self.high, logs[active] <= self.low)[..., None]
             normal = np.einsum("npc,nqc->npq", slopes, slopes) + damping[active, None, None] * np.eye(logs.shape[1])
             step = np.linalg.solve(normal, (pull * slopes.any(2))[..., None])[..., 0]
-            tried = np.clip(logs[active] + step.clip(-0.5, 0.5), self.low, self.high)
+            tried = np.clip(logs[active] + step.clip(-MAX_STEP, MAX_STEP), self.low, self.high)
             tried_curves = self.curves(tried)
             tried_errors = _length(targets[active] - tried_curves) ** 2
             better = tried_errors < errors[active]
-            moving = np.abs(tried - logs[active]).max(1) > 2e-3
+            moving = np.abs(tried - logs[active]).max(1) > SETTLED
             for kept, new in (logs, tried), (curves, tried_curves), (errors, tried_errors):
                 kept[active[better]] = new[better]
-            damping[active[~better]] *= 100
+            damping[active[~better]] *= DAMPING_GROWTH
             active = active[moving]
         return logs, curves, errors
 
@@ -62,25 +66,35 @@ def _length(rows: Array) -> Array:
     return np.sqrt(np.einsum("nc,nc->n", rows, rows))
 
 
-def _fit(model: SignalModel, magnitudes: Array, atoms: Array) -> tuple[Array, Array, Array]:
-    solver, lengths = _LevenbergMarquardt(model), _length(magnitudes)[:, None]
-    unit, signs = magnitudes / (lengths + 1e-300), np.copysign(1, model.atoms[atoms])
-    logs, curves, errors = solver.run(np.log(list(model.tissue_of(atoms).values())).T, unit * signs)
+def _signed_fit(solver: _LevenbergMarquardt, unit: Array, atoms: Array) -> tuple[Array, Array, Array]:
+    """As `solver.run`, for magnitudes of `unit` length, which take the signs of their `atoms`."""
+    signs = np.copysign(1, solver.model.atoms[atoms])
+    logs, curves, errors = solver.run(np.log(list(solver.model.tissue_of(atoms).values())).T, unit * signs)
     # The atoms are too coarse to tell the sign of a point near the null, so try it the other way.
     faintest = np.abs(unit).argmin(1)
-    doubtful = np.flatnonzero(unit.min(1) < 0.03 + 2 * np.sqrt(errors)) if (signs < 0).any() else faintest[:0]
+    doubtful = np.flatnonzero(unit.min(1) < NEAR_NULL + 2 * np.sqrt(errors)) if (signs < 0).any() else faintest[:0]
     signs[doubtful, faintest[doubtful]] *= -1
     others = solver.run(logs[doubtful], (unit * signs)[doubtful])
     better = others[2] < errors[doubtful]
     for kept, new in zip((logs, curves, errors), others, strict=True):
         kept[doubtful[better]] = new[better]
+    return logs, curves, errors
 
+
+def _log_deviations(solver: _LevenbergMarquardt, logs: Array, curves: Array, errors: Array) -> Array:
     slopes = solver.slopes(logs, curves)
-    variance = errors[:, None, None] / max(1, magnitudes.shape[1] - logs.shape[1] - 1) + 1e-14
+    variance = errors[:, None, None] / max(1, curves.shape[1] - logs.shape[1] - 1) + 1e-14
     # No property is less certain than its range, which keeps a faint nuisance from swamping the others.
     precision = np.einsum("npc,nqc->npq", slopes, slopes) / variance + np.diag(12 / (solver.high - solver.low) ** 2)
-    spread = np.sqrt(np.abs(np.einsum("npp->np", np.linalg.inv(precision))))
-    return np.exp(logs), np.exp(logs) * spread, np.abs(curves) * (np.abs(curves) * magnitudes).sum(1, keepdims=True)
+    return np.sqrt(np.abs(np.einsum("npp->np", np.linalg.inv(precision))))
+
+
+def _fit(model: SignalModel, magnitudes: Array, atoms: Array) -> tuple[Array, Array, Array]:
+    """The properties, their deviations and the fitted magnitudes."""
+    solver = _LevenbergMarquardt(model)
+    logs, curves, errors = _signed_fit(solver, magnitudes / (_length(magnitudes)[:, None] + 1e-300), atoms)
+    values, fitted = np.exp(logs), np.abs(curves) * (np.abs(curves) * magnitudes).sum(1, keepdims=True)
+    return values, values * _log_deviations(solver, logs, curves, errors), fitted
 
 
 def fit(model: SignalModel, magnitudes: Array) -> Fit:

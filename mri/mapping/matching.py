@@ -8,6 +8,7 @@ from ..arrays import Array
 from ..compute.threads import parallel_map
 
 BEAMS = 6, 12  # clusters kept at the first and the second level
+N_SAMPLED = 9973  # atoms that give the principal axes
 
 
 @numba.njit(nogil=True, cache=True, fastmath=True, inline="always")
@@ -61,7 +62,7 @@ class Matcher:
         leaf = -(-len(atoms) // fan**2)
         filled = np.linspace(0, len(atoms) - 1, fan * fan * leaf).round().astype(int)
         # Equal runs of a balanced k-d tree's order are its nodes. Along the principal axes they are compact.
-        turned = atoms[filled] @ np.linalg.eigh(np.cov(atoms[:: 1 + len(atoms) // 9973].T, bias=True))[1]
+        turned = atoms[filled] @ np.linalg.eigh(np.cov(atoms[:: 1 + len(atoms) // N_SAMPLED].T, bias=True))[1]
         self._order = filled[cKDTree(turned, leafsize=leaf).indices]
         members, levels = atoms[self._order], []
         for count in leaf, fan, fan:

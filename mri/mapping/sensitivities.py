@@ -10,9 +10,10 @@ from ..arrays import Array, Shape, crop, positions, root_sum_of_squares, to_imag
 from .cartesian import CartesianData
 
 N_COSINES = 28  # a side
-STIFFNESS = 3e-5
+STIFFNESS = 3e-5  # the weight of roughness, which bridges air and dark tissue
 CENTRE = 12  # the radius of the part of k-space that gives the first estimate, in samples
-MIN_COVERED = 0.7
+MIN_COVERED = 0.7  # of the centre, by all contrasts together
+WHOLE, NEARLY_WHOLE = 0.97, 0.9  # of the centre, by one contrast that is to give the maps alone
 JOINT_SIDE = 32
 JOINT_ROUNDS = (1, 6, 12), (2, 8, 14)  # rank, cosines, rounds
 JOINT_DAMPING = 0.05
@@ -52,7 +53,7 @@ def _first_gains(kspace: Array, counts: Array) -> Array:
     """Each contrast's strength and sign. Contrasts may share no line, but neighbouring lines are alike."""
     measured, energies = counts > 0, np.square(np.abs(kspace)).sum(1)
     strengths = np.sqrt(
-        [np.median(energy[own]) if own.any() else 0 for energy, own in zip(energies, measured, strict=True)]
+        [np.median(energy[mask]) if mask.any() else 0 for energy, mask in zip(energies, measured, strict=True)]
     )
     signs = np.eye(len(kspace))[strengths.argmax()]
     near = crop(kspace, tuple(np.minimum(2 * CENTRE, counts.shape[1:])))  # type: ignore[arg-type]
@@ -86,7 +87,7 @@ def first_maps(kspace: Array, counts: Array) -> Array:
         )
     window = _centre_window(kspace.shape[2:])
     covered = (counts > 0).reshape(len(counts), -1) @ window.ravel() / window.sum()
-    if (whole := covered >= min(0.97, max(covered.max(), 0.9))).any():
+    if (whole := covered >= np.clip(covered.max(), NEARLY_WHOLE, WHOLE)).any():
         return _maps_of(kspace[np.where(whole, np.square(np.abs(kspace * window)).sum((1, 2, 3)), -1).argmax()])
     small = tuple(np.minimum(JOINT_SIDE, window.shape).tolist())
     filled = np.zeros(kspace.shape[1:], np.complex64)
