@@ -55,14 +55,14 @@ def _requests(options: Namespace) -> "list[Request]":
     for method in options.config:
         common.pipeline(method).gadgets()
 
-    def own(pattern: Path | None, scan: Path) -> Path | None:
+    def path_for(pattern: Path | None, scan: Path) -> Path | None:
         return pattern and for_scan(pattern, scan).absolute()
 
     return [
         dataclasses.replace(
             common, path=scan.absolute(),
             images={label: for_scan(path, scan).absolute() for label, path in images.items()},
-            reference=own(options.reference, scan), noise=own(options.noise, scan), max_frames=options.frames,
+            reference=path_for(options.reference, scan), noise=path_for(options.noise, scan), max_frames=options.frames,
             with_pictures=number < N_ILLUSTRATED, with_costs=not number,
         )
         for number, scan in enumerate(options.input)

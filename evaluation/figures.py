@@ -55,7 +55,9 @@ def panels(
 def plots(charts: Mapping[str, Curves], x_label: str, logarithmic: Sequence[str] = (), style: str = "-") -> bytes:
     """One chart for each y label. `logarithmic` lists the labels, of either axis, that want such a scale."""
     figure = Figure((4.2 * len(charts) + 1.6, 3.1), layout="constrained")
-    colours = {name: f"C{n}" for n, name in enumerate(dict.fromkeys(name for own in charts.values() for name in own))}
+    colours = {
+        name: f"C{n}" for n, name in enumerate(dict.fromkeys(name for chart in charts.values() for name in chart))
+    }
     handles = {}
     for (y_label, curves), panel in zip(charts.items(), figure.subplots(1, len(charts), squeeze=False)[0], strict=True):
         for name, (x, y) in curves.items():

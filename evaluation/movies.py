@@ -11,6 +11,7 @@ from ..mri.arrays import Array, crop
 SHADING_DEGREE = 3
 MAX_LAG_FRAMES = 10
 MIN_LAG_FRAMES = 16  # in fewer, streaks outweigh the motion
+N_SETTLED_FRAMES = 10  # at the end of a plane, which give gridding's steady score
 NEW_PLANE = 0.8  # the correlation of consecutive frames below which the plane has changed
 
 
@@ -42,11 +43,11 @@ def lag_frames(images: Array, reference: Array) -> float:
     reach = min(MAX_LAG_FRAMES, len(images) // 3)
     if len(images) < MIN_LAG_FRAMES:
         return np.nan
-    shifts, own = np.arange(-2, reach + 1), slice(reach, len(images) - 2)
-    moving = images[own] - images[own].mean(0)
+    shifts, frames = np.arange(-2, reach + 1), slice(reach, len(images) - 2)
+    moving = images[frames] - images[frames].mean(0)
     likeness = []
     for shift in shifts:
-        earlier = reference[own.start - shift : own.stop - shift]
+        earlier = reference[frames.start - shift : frames.stop - shift]
         earlier = earlier - earlier.mean(0)
         likeness.append(np.vdot(moving, earlier) / (np.linalg.norm(earlier) or np.nan))
     if not np.isfinite(likeness).all():
@@ -66,8 +67,8 @@ def plane_starts(reference: Array) -> list[int]:
 
 
 def frames_to_recover(scores: Array, gridded: Array, rising: bool) -> float:
-    """From a plane's first frame, how many it takes to match the mean of 10-spoke gridding's last ten."""
-    target = gridded[-10:].mean()
+    """From a plane's first frame, how many it takes to match the mean of 10-spoke gridding's last ones."""
+    target = gridded[-N_SETTLED_FRAMES:].mean()
     reached = np.flatnonzero(scores >= target if rising else scores <= target)
     return float(reached[0] + 1) if len(reached) else np.inf
 

@@ -3,7 +3,7 @@
 import base64
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
@@ -55,15 +55,11 @@ class Case:
 def _number(value: float) -> str:
     if math.isnan(value):
         return ""
-    return (
-        "never"
-        if math.isinf(value)
-        else f"{value:.0f}"
-        if abs(value) >= 1000
-        else f"{value:.2e}"
-        if 0 < abs(value) < 0.01
-        else f"{value:.3g}"
-    )
+    if math.isinf(value):
+        return "never"
+    if abs(value) >= 1000:
+        return f"{value:.0f}"
+    return f"{value:.2e}" if 0 < abs(value) < 0.01 else f"{value:.3g}"
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -146,7 +142,11 @@ def write_report(scans: Sequence[Sequence[Case] | None], path: Path) -> None:
         )
     parts += [_section(name, case) for name, case in named.items()]
     path.write_text(TEMPLATE.read_text("utf-8").replace("<!-- results -->", "\n".join(parts)), "utf-8")
-    with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
+    _write_table(named, path.with_suffix(".csv"))
+
+
+def _write_table(named: Mapping[str, Case], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
         table.writerow(["format", "scan", "method", "measure", "value"])
         for name, case in named.items():

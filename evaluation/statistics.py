@@ -20,6 +20,16 @@ def holm(p_values: Array) -> Array:
     return adjusted
 
 
+def _friedman(table: Array) -> float:
+    if table.shape[1] < 3:
+        return np.nan
+    return float(stats.friedmanchisquare(*table.T).pvalue) if np.ptp(table, axis=1).any() else 1.0
+
+
+def _wilcoxon(differences: Array) -> float:
+    return float(stats.wilcoxon(differences[differences != 0]).pvalue) if differences.any() else 1.0
+
+
 def paired_tests(table: Array) -> tuple[float, Array]:
     """For (scans, methods): Friedman's p, and each later method's Holm-adjusted Wilcoxon p against the first.
 
@@ -28,13 +38,8 @@ def paired_tests(table: Array) -> tuple[float, Array]:
     whole = table[~np.isnan(table).any(1)].clip(-1e300, 1e300)
     if len(whole) < 2 or table.shape[1] < 2:
         return np.nan, np.full(table.shape[1] - 1, np.nan)
-    overall = (
-        np.nan if table.shape[1] < 3 else stats.friedmanchisquare(*whole.T).pvalue if np.ptp(whole, axis=1).any() else 1
-    )
-    differences = (column - whole[:, 0] for column in whole.T[1:])
-    return float(overall), holm(
-        np.array([stats.wilcoxon(each[each != 0]).pvalue if each.any() else 1.0 for each in differences])
-    )
+    pairwise = [_wilcoxon(column - whole[:, 0]) for column in whole.T[1:]]
+    return _friedman(whole), holm(np.array(pairwise))
 
 
 def bland_altman(values: Array, reference: Array) -> tuple[float, float, float]:

@@ -19,22 +19,31 @@ from ..report import Case
 from .methods import timed_run
 from .radial_costs import add_costs, frame_gflop
 from .radial_reference import coil_scores, references_of
-from .radial_source import RadialSource
+from .radial_source import RadialSource, Series
 
 
-def compare_radial(source: RadialSource) -> list[Case]:
-    request = source.request
-    others = {name: own for label, path in request.images.items() for name, own in source.others(label, path).items()}
-    baselines = source.movies(source.run(request.pipeline("gridding")).images)
-    references, labels, notes = references_of(source, baselines)
-    movies, timings = {}, {}
+def _run_methods(source: RadialSource) -> tuple[dict[str, dict[Series, Movie]], dict[str, dict[str, float]], list[str]]:
+    """Each method's movies and costs, and all their notices."""
+    movies, costs, notices = {}, {}, []
     for label, pipeline in source.pipelines.items():
         run = source.run(pipeline)
         if not run.images:
             raise ValueError(f"{label} gives no images")
-        movies[label], notes = source.movies(run.images), notes + run.notices
+        movies[label] = source.movies(run.images)
+        notices += run.notices
         seconds = np.mean(run.seconds) if pipeline.named("XdGrasp") else np.median(run.seconds)
-        timings[label] = {"frame_ms": 1000 * float(seconds), "frame_gflop": frame_gflop(source, pipeline)}
+        costs[label] = {"frame_ms": 1000 * float(seconds), "frame_gflop": frame_gflop(source, pipeline)}
+    return movies, costs, notices
+
+
+def compare_radial(source: RadialSource) -> list[Case]:
+    request, others = source.request, {}
+    for label, path in request.images.items():
+        others |= source.others(label, path)
+    baselines = source.movies(source.run(request.pipeline("gridding")).images)
+    references, labels, notes = references_of(source, baselines)
+    movies, timings, notices = _run_methods(source)
+    notes += notices
     if others:
         notes += timed_run([NoisePrewhitening(), StockAngles()], source.scan, source.messages()).notices
     if source.cut_short:
@@ -50,7 +59,7 @@ def compare_radial(source: RadialSource) -> list[Case]:
             labels[series],
             partial(_gridded, frames[series], baselines[series], reference, Gridder(source.scan.header.shape)),
         )
-        present = {label: own[series] for label, own in (movies | others).items() if series in own}
+        present = {label: slices[series] for label, slices in (movies | others).items() if series in slices}
         case = scorer.case(present, baselines[series], request.regions, request.with_pictures)
         by_coil = coil_scores(source, scorer.steady) if source.truth and not request.reference else {}
         for label in case.scores:

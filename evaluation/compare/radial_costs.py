@@ -32,9 +32,8 @@ def add_costs(source: RadialSource, case: Case) -> None:
     start = list(itertools.takewhile(lambda m: not is_imaging(m) or next(seen) < n_spokes, source.messages()))
     for method in source.request.methods or DEFAULT_METHODS:
         label = label_of(method)
-        if not (counts and source.pipelines[label].named("CoilCompression")) or source.pipelines[label].named(
-            "XdGrasp"
-        ):
+        pipeline = source.pipelines[label]
+        if not counts or not pipeline.named("CoilCompression") or pipeline.named("XdGrasp"):
             continue
         variants = [
             source.request.pipeline(method).set_where_present({"CoilCompression.n_coils": count, "Lalm.every": 5})

@@ -1,6 +1,8 @@
 """What a radial scan is scored against: given images, its truth, or XD-GRASP."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import ismrmrd
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from ...gadgets.chain.pipeline import Pipeline
 from ...gadgets.messages import series_of
 from ...mrd.image_attributes import gain_of
-from ...mrd.readouts import head_of, is_imaging, seconds_between
+from ...mrd.readouts import head_of, is_imaging
 from ...mri.arrays import Array, root_sum_of_squares
 from ...mri.compression import apply_matrix, svd_basis
 from ...mri.noise import channel_products, whitening_matrix
@@ -20,45 +22,59 @@ from .radial_source import RadialSource, Series
 N_VIRTUAL_COILS = 8
 
 
-def references_of(
-    source: RadialSource, baselines: dict[Series, Movie]
-) -> tuple[dict[Series, Movie], dict[Series, str], list[str]]:
+class References(NamedTuple):
+    movies: dict[Series, Movie]
+    labels: dict[Series, str]
+    notices: list[str]
+
+
+def references_of(source: RadialSource, baselines: dict[Series, Movie]) -> References:
     path = source.request.reference
     if path and path.suffix.lower() != ".npy":
-        given, *others = source.others("the reference", path).values()
-        if others:
-            raise ValueError("the reference file holds several series of one slice")
-        return given, dict.fromkeys(given, "the images that were given"), []
-    if path or source.truth:
-        pixels = (
-            np.abs(np.load(path))
-            if path
-            else np.array(list(map(root_sum_of_squares, _true_coils(source, _whitening(source)))))
+        return _given(source, path)
+    if path:
+        return _true(source, np.abs(np.load(path)), baselines)
+    if source.truth:
+        return _true(
+            source, np.array(list(map(root_sum_of_squares, _true_coils(source, _whitening(source))))), baselines
         )
-        if len(baselines) > 1 or pixels.shape[1:] != source.scan.header.shape:
-            raise ValueError("a true movie must be (frames, y, x) at the recon matrix, of a scan with one slice")
-        spokes = filter(is_imaging, source.raw.readouts())
-        times = np.array([seconds_between(source.first_stamp, spoke.acquisition_time_stamp) for spoke in spokes])
-        each = int(source.truth.arrays["spokes"]) if source.truth else round(len(times) / len(pixels))
-        if not (source.stamped and each):
-            raise ValueError("the true movie cannot be aligned with this scan's spokes")
-        ((series, baseline),), ends = baselines.items(), times[each - 1 :: each][: len(pixels)]
-        kept = (ends <= baseline.times_s[-1]).sum()
-        return {series: Movie(pixels[:kept], ends[:kept])}, {series: "the simulation's truth"}, []
+    return _xd_grasp(source)
+
+
+def _given(source: RadialSource, path: Path) -> References:
+    given, *others = source.others("the reference", path).values()
+    if others:
+        raise ValueError("the reference file holds several series of one slice")
+    return References(given, dict.fromkeys(given, "the images that were given"), [])
+
+
+def _true(source: RadialSource, pixels: Array, baselines: dict[Series, Movie]) -> References:
+    if len(baselines) > 1 or pixels.shape[1:] != source.scan.header.shape:
+        raise ValueError("a true movie must be (frames, y, x) at the recon matrix, of a scan with one slice")
+    times = np.array([source.seconds_at(spoke) for spoke in filter(is_imaging, source.raw.readouts())])
+    n_spokes = int(source.truth.arrays["spokes"]) if source.truth else round(len(times) / len(pixels))
+    if not (source.stamped and n_spokes):
+        raise ValueError("the true movie cannot be aligned with this scan's spokes")
+    ((series, baseline),), ends = baselines.items(), times[n_spokes - 1 :: n_spokes][: len(pixels)]
+    kept = (ends <= baseline.times_s[-1]).sum()
+    return References({series: Movie(pixels[:kept], ends[:kept])}, {series: "the simulation's truth"}, [])
+
+
+def _xd_grasp(source: RadialSource) -> References:
     run = source.run(source.request.pipeline("xd_grasp"))
     labels = {
         series_of(image): f"XD-GRASP, at {float(image.meta['KOSTAL_HeartRate']):.0f} beats and "
         f"{float(image.meta['KOSTAL_BreathingRate']):.0f} breaths a minute by {image.meta['KOSTAL_Gating']}"
         for image in run.images
     }
-    return source.movies(run.images), labels, run.notices
+    return References(source.movies(run.images), labels, run.notices)
 
 
 def _true_coils(source: RadialSource, matrix: Array) -> Iterator[Array]:
     """Each frame's noise-free coil images, of the combinations `matrix` of the raw channels."""
     assert source.truth
     arrays = source.truth.arrays
-    maps = [enlarge(apply_matrix(matrix, own), source.scan.header.shape, 2) for own in arrays["maps"]]
+    maps = [enlarge(apply_matrix(matrix, coarse), source.scan.header.shape, 2) for coarse in arrays["maps"]]
     pairs = zip(arrays["planes"], arrays["objects"][: -(-source.max_spokes // int(arrays["spokes"]))], strict=False)
     return (maps[plane] * image for plane, image in pairs)
 

@@ -12,9 +12,10 @@ from ...gadgets.chain.joining import run_gadgets
 from ...gadgets.chain.pipeline import Pipeline
 from ...gadgets.gadget import Scan
 from ...gadgets.messages import Frame, Message, series_of
+from ...mrd.clock import TICK_S, Clock
 from ...mrd.files import RawFile, read_images
 from ...mrd.image_attributes import unscaled
-from ...mrd.readouts import is_imaging, seconds_between
+from ...mrd.readouts import is_imaging
 from ...simulation.truth import Truth
 from ..movie_case import Movie
 from .methods import Request, Run, label_of, timed_run
@@ -37,9 +38,13 @@ class RadialSource:
         self.max_spokes = request.max_frames * int(float(framing))
         self.stamped = any(m.acquisition_time_stamp != self.first_stamp for m in filter(is_imaging, raw.readouts()))
 
+    def seconds_at(self, message: ismrmrd.Acquisition | ismrmrd.Image) -> float:
+        """From the first spoke."""
+        return Clock().seconds_between(self.first_stamp, message.acquisition_time_stamp)
+
     def messages(self) -> Iterator[Message]:
         """The part of the scan that is compared. Without time stamps, the TR gives them."""
-        counts, tr_ms = Counter[Series](), self.scan.header.number("sequenceParameters/TR", 0) or 2.5
+        counts, tr_ms = Counter[Series](), self.scan.header.number("sequenceParameters/TR", 0) or 1000 * TICK_S
         for number, message in enumerate(self.raw.messages()):
             if is_imaging(message):
                 counts[series := series_of(message)] += 1
@@ -47,7 +52,7 @@ class RadialSource:
                     self.cut_short = True
                     continue
                 if not self.stamped:
-                    message.acquisition_time_stamp = self.first_stamp + round(number * tr_ms / 2.5)
+                    message.acquisition_time_stamp = self.first_stamp + round(number * tr_ms / (1000 * TICK_S))
             yield message
 
     def run(self, pipeline: Pipeline, messages: Iterable[Message] | None = None) -> Run:
@@ -59,10 +64,10 @@ class RadialSource:
             grouped[series_of(image)].append(image)
         return {
             series: Movie(
-                np.array([unscaled(image)[0] for image in own]),
-                np.array([seconds_between(self.first_stamp, image.acquisition_time_stamp) for image in own]),
+                np.array([unscaled(image)[0] for image in frames]),
+                np.array([self.seconds_at(image) for image in frames]),
             )
-            for series, own in grouped.items()
+            for series, frames in grouped.items()
         }
 
     def others(self, label: str, path: Path) -> dict[str, dict[Series, Movie]]:
@@ -71,10 +76,10 @@ class RadialSource:
             raise ValueError("the scan has no time stamps to align another program's images by")
         by_index = itertools.groupby(read_images(path), lambda image: image.image_series_index)
         movies = {index: self.movies(images) for index, images in by_index}
-        merged = {series: movie for own in movies.values() for series, movie in own.items()}
+        merged = {series: movie for slices in movies.values() for series, movie in slices.items()}
         if len(merged) == sum(map(len, movies.values())):
             return {label: merged}
-        return {f"{label}, series {index}": own for index, own in movies.items()}
+        return {f"{label}, series {index}": slices for index, slices in movies.items()}
 
     def frames(self, pipeline: Pipeline, messages: Iterable[Message]) -> Iterator[Frame]:
         """As the pipeline's front end leaves them."""
