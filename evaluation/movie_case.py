@@ -131,7 +131,7 @@ class MovieCase:
     def _gridding_scores(
         self, movie: _Aligned, curves: Mapping[str, _Curve], baseline: Mapping[str, Array]
     ) -> dict[str, float]:
-        """The spokes that gridding needs to be as good, and the time to match the `baseline`'s errors in a new plane."""
+        """The spokes that gridding needs to be as good, and the time to match the `baseline` in a new plane."""
         scores = {}
         for name, rising in ("ssim", True), ("mse", False):
             errors = movie.errors[name]

@@ -37,7 +37,7 @@ def _run_methods(source: RadialSource) -> tuple[dict[str, dict[Series, Movie]], 
 
 
 def compare_radial(source: RadialSource) -> list[Case]:
-    request, others = source.request, {}
+    request, others = source.request, dict[str, dict[Series, Movie]]()
     for label, path in request.images.items():
         others |= source.others(label, path)
     baselines = source.movies(source.run(request.pipeline("gridding")).images)

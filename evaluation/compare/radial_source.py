@@ -12,7 +12,7 @@ from ...gadgets.chain.joining import run_gadgets
 from ...gadgets.chain.pipeline import Pipeline
 from ...gadgets.gadget import Scan
 from ...gadgets.messages import Frame, Message, series_of
-from ...mrd.clock import TICK_S, Clock
+from ...mrd.clock import MAX_OBSERVED, TICK_S, Clock
 from ...mrd.files import RawFile, read_images
 from ...mrd.image_attributes import unscaled
 from ...mrd.readouts import is_imaging
@@ -36,14 +36,19 @@ class RadialSource:
         self.first_stamp, self.n_channels, self.cut_short = first.acquisition_time_stamp, first.active_channels, False
         framing = request.pipeline("gridding").named("Trajectory")[0].properties["spokes_per_frame"]
         self.max_spokes = request.max_frames * int(float(framing))
-        self.stamped = any(m.acquisition_time_stamp != self.first_stamp for m in filter(is_imaging, raw.readouts()))
+        clock = Clock(scan.header.clock.spacings_s, scan.header.clock.usual_tick_s)
+        for readout in itertools.islice(filter(is_imaging, raw.readouts()), MAX_OBSERVED):
+            clock.observe(readout)
+        moves = any(m.acquisition_time_stamp != self.first_stamp for m in filter(is_imaging, raw.readouts()))
+        self.stamped = moves and not clock.is_coarse
+        self._clock = clock if self.stamped else Clock()
 
     def seconds_at(self, message: ismrmrd.Acquisition | ismrmrd.Image) -> float:
         """From the first spoke."""
-        return Clock().seconds_between(self.first_stamp, message.acquisition_time_stamp)
+        return self._clock.seconds_between(self.first_stamp, message.acquisition_time_stamp)
 
     def messages(self) -> Iterator[Message]:
-        """The part of the scan that is compared. Without time stamps, the TR gives them."""
+        """The part of the scan that is compared. Without time stamps that can time a frame, the TR gives them."""
         counts, tr_ms = Counter[Series](), self.scan.header.number("sequenceParameters/TR", 0) or 1000 * TICK_S
         for number, message in enumerate(self.raw.messages()):
             if is_imaging(message):

@@ -20,12 +20,16 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from kostal.cli.main import main
+from kostal.evaluation.compare.comparison import compare_scan
+from kostal.evaluation.compare.methods import Request
 from kostal.evaluation.movies import edge_measures, equivalent_spokes, lag_frames
 from kostal.evaluation.regions import Regions
 from kostal.evaluation.statistics import bland_altman, holm, paired_tests
+from kostal.mrd.files import RawWriter
 from kostal.streams.cohort import each_file
 
 ODD_LABEL = "<script>alert(1)</script>&amp;$\\x$"
+WINDOW = "gridding+Gridding.window_spokes=60"
 
 
 def table(path):
@@ -75,7 +79,7 @@ def report(tmp_path_factory):
             image = ismrmrd.Image.from_array(pixels, transpose=False, acquisition_time_stamp=int((spoke - 3) * 1.34))
             dataset.append_image("image_0", image)
     (folder / "Jane Doe.regions").write_text("\ufeffblood = 27, 38, 2\r\nwall=20,38,40,38 # across\r\n")
-    methods = "kostal_live", "gridding", "gridding+Gridding.window_spokes=60"
+    methods = "kostal_live", "gridding", WINDOW
     assert (
         main(["compare", str(raw), "-c", *methods, "--images", f"{ODD_LABEL}={other}", "-o", str(folder / "r.html")])
         == 0
@@ -99,6 +103,42 @@ def test_the_radial_measures(report):
     assert grid["GFLOP with 8 coils"] > 2 * grid["GFLOP with 2 coils"] > 0
     assert 0.02 < live["frame_gflop"] < 0.2
     assert "Jane" not in report.read_text() + report.with_suffix(".csv").read_text()
+
+
+@pytest.fixture(scope="module")
+def beating():
+    """One plane that is long enough to show a lag, and its true movie."""
+    trajectory, maps = scans.spokes(range(560), 128), scans.coil_maps((64, 64), 4)
+    radii = 6 + 2.5 * np.cos(2 * np.pi * np.arange(56) / 18)
+    truth = [scans.anatomy() + 0.5 * scans.disc((64, 64), 6, -5, radius) for radius in radii]
+    frames = [1.5 * scans.dft(maps * image, k) for image, k in zip(truth, np.split(trajectory, 56), strict=True)]
+    kspace = np.concatenate(frames, 1).astype(np.complex64)
+    return scans.Radial(kspace + scans.noise(kspace.shape), trajectory, np.array(truth))
+
+
+def scores_of(scan, folder, methods, tick_ms=2.5):
+    readouts, xml = scan.readouts(), scans.header(after="<sequenceParameters><TR>3.35</TR></sequenceParameters>")
+    for number, readout in enumerate(readouts):
+        readout.acquisition_time_stamp = int(number * 3.35 / tick_ms)
+    with contextlib.closing(RawWriter(folder / "scan.h5", xml.encode())) as writer:
+        for readout in readouts:
+            writer.add(readout)
+    np.save(folder / "truth.npy", scan.truth)
+    request = Request(
+        folder / "scan.h5", methods, reference=folder / "truth.npy", with_pictures=False, with_costs=False
+    )
+    return compare_scan(request)[0].scores.values()
+
+
+def test_a_long_plane_shows_the_lag_and_the_equivalent_spokes(beating, tmp_path):
+    live, grid, window = scores_of(beating, tmp_path, ["kostal_live", "gridding", WINDOW])
+    assert grid["static_spokes_mse"] < 13 < 20 < live["static_spokes_mse"]
+    assert abs(grid["lag_ms"]) < 10 < window["lag_ms"]
+
+
+def test_a_window_lags_by_half_its_older_spokes_whatever_the_tick(beating, tmp_path):
+    (window,) = scores_of(beating, tmp_path, [WINDOW], tick_ms=1)
+    assert window["lag_ms"] == pytest.approx(25 * 3.35, rel=0.1)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
