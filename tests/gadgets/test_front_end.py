@@ -94,19 +94,23 @@ def test_svd_keeps_as_much_signal_as_the_best_subspace():
 
 
 @pytest.mark.parametrize("side", [-1, 1])
-def test_rovir_suppresses_a_source_outside_its_region(side):
+@pytest.mark.parametrize(("regularisation", "bound"), [(0.05, 0.05), (0.5, 0.1)])
+def test_rovir_suppresses_a_source_outside_its_region(side, regularisation, bound):
+    """Regularisation gives up some suppression, to keep more of the signal."""
     maps, trajectory = scans.coil_maps(SHAPE, 12), scans.spokes(np.arange(100), 128)
     wanted, unwanted = maps * scans.disc(SHAPE, 0, 12 * side, 8), maps * 3 * scans.disc(SHAPE, 0, -20 * side, 7)
     scan = scans.Radial(scans.dft(wanted + unwanted, trajectory).astype(np.complex64), trajectory, None)
     leak = {}
     for method in "svd", "rovir":
-        compress = RunningCompression(SHAPE, 2, method, region=Region(0.25, x=0.19 * side))
+        compress = RunningCompression(
+            SHAPE, 2, method, region=Region(0.25, x=0.19 * side), regularisation=regularisation
+        )
         for frame in frames(scan):
             compress(*frame)
         leak[method] = np.linalg.norm(np.tensordot(compress.basis, unwanted, 1)) / np.linalg.norm(
             np.tensordot(compress.basis, wanted, 1)
         )
-    assert leak["rovir"] < 0.1 * leak["svd"]
+    assert leak["rovir"] < bound * leak["svd"]
 
 
 def test_the_basis_drifts_and_then_freezes():
