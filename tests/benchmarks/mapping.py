@@ -40,6 +40,7 @@ from kostal.simulation.cine import smooth_field
 from kostal.simulation.mapping_scan import MappingScan, chest, variable_density
 from kostal.simulation.receivers import complex_noise, random_maps
 
+PAPER_GAIN_DB = 1  # over DDS, as the paper found
 RECIPES = {
     "dds": {"Pgds.recipe": "dds"},
     "paper": {"Pgds.recipe": "paper"},
@@ -79,17 +80,20 @@ def ablation(folder):
         }
         gains.append(row["paper"] - row["dds"])
         print(f"R = {acceleration}: " + ", ".join(f"{name} {value:.1f} dB" for name, value in row.items()), flush=True)
-    return np.mean(gains) >= 1
+    return np.mean(gains) >= PAPER_GAIN_DB
 
 
 def robustness(folder):
+    """The dictionary must gain 1 dB over DDS under each change, and the default must never fall behind DDS."""
+    holds = True
     for change in {"snr_db": 20}, {"snr_db": 60}, {"shift": 1}, {"shift": 10}:
         row = {
             r: psnr(*series(folder, "kidney_mese_slice0"), r, acceleration=8, **change)
             for r in ("dds", "paper", "default")
         }
         print(f"{change}: " + ", ".join(f"{name} {value:.1f} dB" for name, value in row.items()), flush=True)
-    return True
+        holds &= row["paper"] - row["dds"] >= PAPER_GAIN_DB and row["default"] >= row["dds"]
+    return holds
 
 
 def regions_of(data, reference):
