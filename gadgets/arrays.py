@@ -56,7 +56,10 @@ def run_arrays(
     if noise is not None and (noise.ndim != 2 or len(noise) != len(kspace)):
         raise ValueError("noise must be (channels, samples), with the channels of kspace")
     shape = (matrix, matrix) if isinstance(matrix, int | np.integer) else matrix
-    header = Header.parse(radial_header_xml(shape, (shape[1], shape[0], 1), len(kspace), TR_MS))
+    oversampling = (
+        kspace.shape[2] / shape[1] if trajectory is None else 2
+    )  # either way, spokes end at the matrix's edge
+    header = Header.parse(radial_header_xml(shape, (shape[1], shape[0], 1), len(kspace), TR_MS, oversampling))
     spokes = (
         make_readout(kspace[:, n], None if trajectory is None else trajectory[n], n) for n in range(kspace.shape[1])
     )

@@ -1,63 +1,92 @@
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 import ismrmrd
 import numpy as np
 
+from ..mrd.echoes import conventional
 from ..mrd.readouts import head_of, is_imaging, kept_samples
 from ..mri.arrays import Array
+from ..mri.radial.angle_search import cross_one_point
 from ..mri.radial.sense import n_early
 from ..mri.radial.trajectory import scaled, spoke_trajectory
 from .gadget import Gadget
 from .messages import FRAMED, Frame, Message, Notice, Preview
 from .properties import setting
-from .radial.angle_step import AngleStep, AngleStepFinder
-from .radial.framing import Framer, Spokes
-from .radial.sampling import MIN_SAMPLES, Units, nominal_radii, to_recon_pixels, unit_divisor, usable_samples
+from .radial import sampling
+from .radial.angle_step import MIN_SPOKES, AngleStep, AngleStepFinder, Numbering
+from .radial.framing import Framer, Spokes, has_trajectory
+from .radial.interleaving import Arrivals, FrameOrder
+from .radial.planes import PlaneNumbers
+from .radial.sampling import MIN_SAMPLES, Units
+from .radial.slow_turning import FrameGatherer
 
+MAX_SERIES = 128
 MAX_CHANNELS = 256
 MAX_SAMPLES = 8192
 QUIET_FRAMES = 30  # between two notices of folding
+MAX_TURN_SPOKES = 64  # a plane that follows another's longer run is taken to be scanned by itself
 
 
 @dataclass
 class Trajectory(Gadget):
     """Gather radial readouts into frames with their k-space positions. Other and corrupt readouts are dropped."""
 
+    per_series = False  # it tells the series apart itself: planes may share a counter, and a running angle
     spokes_per_frame: int = setting(10, "New spokes in each image.", 1, 2048)
-    units: Units = setting("auto", "Of a stored trajectory. `auto` goes by how far it reaches.")
+    min_turn_deg: float = setting(
+        100.0, "If a frame's spokes turn through less, it waits until they have gone round. 0 never waits.", 0, 180
+    )
+    units: Units = setting("auto", "Of a stored trajectory. `auto` goes by its spacing and how far it reaches.")
+    readout_oversampling: float | None = setting(
+        None, "The spokes' field of view over the image's; `auto` goes by the header and the data.", 0.5, 8
+    )
     angle_increment_deg: float | None = setting(
         None, "Without a stored trajectory. `auto` finds it from the data.", -360, 360
     )
     first_angle_deg: float = setting(0.0, "The angle of spoke 0.", -360, 360)
     sign: Literal["positive", "negative"] = setting("positive", "`positive` turns from kx toward ky.")
-    wrap_deg: float = setting(360.0, "180 if the sequence folds its angles into half a turn.", 180, 360)
-    spoke_index: Literal["auto", "counter", "arrival"] = setting(
-        "auto", "`counter` is `kspace_encode_step_1`; `auto` follows it where it rises and counts on where it does not."
+    wrap_deg: float | None = setting(
+        None, "180 if the sequence folds its angles into half a turn; `auto` finds that from the data.", 180, 360
+    )
+    spoke_index: Numbering = setting(
+        "auto",
+        "`counter` is `kspace_encode_step_1`. `arrival` counts a series' readouts, `slices` those of all slices, and "
+        "`scan` all. `auto` follows the counter where it rises and counts on where it does not, unless the data "
+        "show another.",
     )
     fov_offset: Literal["applied", "unapplied"] = setting(
         "applied", "`unapplied` if the data are centred on the isocentre rather than on the readouts' `position`."
     )
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
-        framer, header = Framer(self.spokes_per_frame, self.spoke_index), self.scan.header
-        state = _State(AngleStepFinder(header), lru_cache(partial(to_recon_pixels, header)))
+        planes, arrivals = PlaneNumbers(self.scan.header, self.spokes_per_frame), Arrivals()
+        series: dict[tuple[int, int, int], _Series] = {}
+        order = FrameOrder()
         for message in messages:
-            if is_imaging(message):
-                self._check(message)
-                if spokes := framer.add(message, self.scan.behind):
-                    yield from self._frames(spokes, state, last=False)
-                else:
-                    yield from self._preview(framer, state)
-            elif not isinstance(message, ismrmrd.Acquisition):
-                yield message
-        yield from self._frames(framer.rest(), state, last=True)
+            if not is_imaging(message):
+                if not isinstance(message, ismrmrd.Acquisition):
+                    yield message
+                continue
+            self._check(message)
+            counters = message.idx
+            plane = counters.slice if message.is_flag_set(FRAMED) else planes.number(message)
+            key = plane, counters.set, counters.contrast
+            if key not in series:
+                if len(series) == MAX_SERIES:
+                    raise ValueError(f"the scan has more than {MAX_SERIES} slices, sets and contrasts")
+                series[key] = _Series(self, plane, order, takes_turns=0 < arrivals.run <= MAX_TURN_SPOKES)
+            yield from series[key].add(message, arrivals.count(message, key))
+        for each in series.values():
+            yield from each.finish()
+        yield from order.rest()
 
     def _check(self, readout: ismrmrd.Acquisition) -> None:
         kind, kept = self.scan.header.trajectory, kept_samples(readout)
-        if readout.trajectory_dimensions < 2 and kind not in ("radial", "goldenangle", "other", ""):
+        # Some converters call every scan Cartesian, so the data decide that.
+        if readout.trajectory_dimensions < 2 and kind not in ("radial", "goldenangle", "cartesian", "other", ""):
             raise ValueError(f"the scan is {kind[:20].capitalize()}; this pipeline takes 2-D radial scans")
         if readout.idx.kspace_encode_step_2 and self.scan.header.number("encoding/encodedSpace/matrixSize/z", 1) > 1:
             raise ValueError("the scan is 3-D; this pipeline takes 2-D radial scans")
@@ -67,95 +96,152 @@ class Trajectory(Gadget):
                 f"the limits are 1 to {MAX_CHANNELS} and {MIN_SAMPLES} to {MAX_SAMPLES}"
             )
 
-    def _preview(self, framer: Framer, state: "_State") -> Iterator[Preview]:
-        """Only while the rest of the frame is still awaited."""
-        count = n_early(self.spokes_per_frame, self.scan.early_share)
-        spokes = framer.early(count) if self.scan.n_waiting < self.spokes_per_frame - count else None
-        if spokes and state.gain and not (state.waiting or state.restart) and all(spokes.sound()):
-            step = None if _has_trajectory(spokes) else state.step
-            if step or _has_trajectory(spokes):
-                yield Preview(self._frame(spokes, spokes.kspace(), step, state))
 
-    def _frames(self, spokes: Spokes, state: "_State", last: bool) -> Iterator[Message]:
-        state.n_folded, state.n_quiet = state.n_folded + spokes.n_folded, state.n_quiet + 1
-        if state.n_folded and (last or state.n_quiet > QUIET_FRAMES):
-            yield Notice(f"reconstruction fell behind the scanner; {state.n_folded} frames were folded into later ones")
-            state.n_folded = state.n_quiet = 0
-        if spokes.readouts:
-            good = spokes.sound()
-            if not all(good) and not state.told_corrupt:
-                state.told_corrupt = True
-                yield Notice("readouts that are not finite, or far stronger than their neighbours, are being dropped")
-            state.restart |= spokes.restart
-            if any(good):
-                spokes, state.restart = spokes.chosen(good, state.restart), False
-                state.waiting.append((spokes, spokes.kspace()))
-        if not state.waiting:
-            return
-        step = None
-        if not _has_trajectory(state.waiting[-1][0]):
-            step = state.step = self._angle_step(state, last)
-            if step is None:
-                return
-        while state.waiting:
-            yield self._frame(*state.waiting.pop(0), step, state)
+class _Series:
+    """The way of one plane, set and contrast from readouts to frames."""
 
-    def _angle_step(self, state: "_State", last: bool) -> AngleStep | None:
-        if self.angle_increment_deg is not None:
-            return AngleStep(self.angle_increment_deg, self.wrap_deg)
-        spokes, kspace = state.waiting[-1]
-        header, radii = self.scan.header, nominal_radii(spokes.readouts[0])
-        if spokes.restart:
-            state.finder.stop_checking()
-        if spokes is state.searched:
-            kspace = kspace * 0
-        state.searched = spokes
-        state.finder.add(
-            kspace, radii * state.to_recon_pixels(len(radii))[0] * header.shape[1], np.array(spokes.indices), last
+    def __init__(self, gadget: Trajectory, plane: int, order: FrameOrder, takes_turns: bool) -> None:
+        self._order = order
+        self._gadget, self._plane, self._header = gadget, plane, gadget.scan.header
+        self._framer = Framer(gadget.spokes_per_frame, self._header.clock)
+        self._finder = AngleStepFinder(
+            self._header, gadget.angle_increment_deg, gadget.wrap_deg, gadget.spoke_index, takes_turns
         )
-        return state.finder.step
+        self._gatherer = FrameGatherer(gadget.spokes_per_frame, gadget.min_turn_deg)
+        self._waiting: list[tuple[Spokes, Array]] = []  # for the angle step
+        self._radii = np.zeros(0)  # of spokes without a trajectory, in cycles per field of view
+        self._has_echo = self._restart = self._told_corrupt = False
+        self._is_radial = self._header.trajectory != "cartesian"
+        self._factors: dict[tuple[object, ...], tuple[float, Array]] = {}
+        self._n_folded, self._n_quiet, self._gain = 0, QUIET_FRAMES, 0.0
 
-    def _frame(self, spokes: Spokes, kspace: Array, step: AngleStep | None, state: "_State") -> Frame:
-        header, first = self.scan.header, spokes.readouts[0]
-        if step is None:
-            points = np.stack([readout.traj[kept_samples(readout), :2] for readout in spokes.readouts])
-            units = "cycles_per_pixel" if first.is_flag_set(FRAMED) else self.units
-            points = points / np.float32(unit_divisor(points, units, header))
-        else:
-            angles = self.first_angle_deg + step.angles(np.array(spokes.indices)) * (
-                1 if self.sign == "positive" else -1
-            )
-            reversed_ = np.array([readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) for readout in spokes.readouts])
-            points = spoke_trajectory(angles + 180 * reversed_, nominal_radii(first))
-        points = scaled(points, state.to_recon_pixels(points.shape[1]))
-        usable = usable_samples(points)
+    def add(self, readout: ismrmrd.Acquisition, in_scan: tuple[int, int]) -> Iterator[Message]:
+        if readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) and not has_trajectory(readout):
+            readout = sampling.forward(readout)
+        if spokes := self._framer.add(readout, in_scan, self._gadget.scan.behind):
+            yield from self._frames(spokes, last=False)
+        elif early := self._early_spokes():
+            yield Preview(self._frame(early, early.kspace()))
+
+    def finish(self) -> Iterator[Message]:
+        yield from self._frames(self._framer.rest(), last=True)
+        if frame := self._gatherer.rest():
+            yield from self._order.put(self, [(sys.maxsize, frame)])
+
+    def _early_spokes(self) -> Spokes | None:
+        """Only while the rest of an ordinary frame is still awaited."""
+        scan, per_frame = self._gadget.scan, self._gadget.spokes_per_frame
+        count = n_early(per_frame, scan.early_share)
+        spokes = self._framer.early(count) if scan.n_waiting < per_frame - count else None
+        if not (spokes and self._gain) or self._waiting or self._restart or self._gatherer.is_gathering:
+            return None
+        if self._order.is_holding:
+            return None
+        return spokes if all(spokes.sound()) and (spokes.has_trajectory or self._finder.step) else None
+
+    def _frames(self, spokes: Spokes, last: bool) -> Iterator[Message]:
+        yield from self._tell_folding(spokes.n_folded, last)
+        good = spokes.sound()
+        if not all(good) and not self._told_corrupt:
+            self._told_corrupt = True
+            yield Notice("readouts that are not finite, or far stronger than their neighbours, are being dropped")
+        self._restart |= spokes.restart
+        if any(good):
+            spokes, self._restart = spokes.chosen(good, self._restart), False
+            self._waiting.append((spokes, spokes.kspace()))
+        if self._waiting and not self._waiting[-1][0].has_trajectory:
+            self._find_angles(any(good), last)
+            while self._finder.notices:
+                yield Notice(self._finder.notices.pop(0))
+            if not (self._is_radial and self._finder.step):
+                self._order.wait(self, self._waiting[0][0].number)
+                return
+        waiting, self._waiting = self._waiting, []
+        yield from self._order.put(self, list(self._gathered(waiting)))
+
+    def _gathered(self, waiting: list[tuple[Spokes, Array]]) -> Iterator[tuple[int, Frame]]:
+        for spokes, kspace in waiting:
+            frame = self._frame(spokes, kspace)
+            if whole := frame if spokes.readouts[0].is_flag_set(FRAMED) else self._gatherer.add(frame):
+                yield spokes.number, whole
+
+    def _tell_folding(self, n_folded: int, last: bool) -> Iterator[Notice]:
+        self._n_folded, self._n_quiet = self._n_folded + n_folded, self._n_quiet + 1
+        if self._n_folded and (last or self._n_quiet > QUIET_FRAMES):
+            yield Notice(f"reconstruction fell behind the scanner; {self._n_folded} frames were folded into later ones")
+            self._n_folded = self._n_quiet = 0
+
+    def _find_angles(self, is_new: bool, last: bool) -> None:
+        """Show the finder the newest waiting spokes, if they are new to it."""
+        spokes, kspace = self._waiting[-1]
+        self._check_radial(last)
+        if is_new and spokes.restart:
+            self._finder.forget()
+            self._has_echo = False
+        if not self._has_echo:
+            self._radii, self._has_echo = self._nominal_radii(spokes, kspace), cross_one_point(kspace)
+        count = len(spokes.indices) if is_new else 0
+        self._finder.add(kspace[:, :count], self._radii, np.array(spokes.indices)[:count], last)
+        spokes.restart |= self._finder.has_jumped
+
+    def _nominal_radii(self, spokes: Spokes, kspace: Array) -> Array:
+        return sampling.nominal_radii(spokes.readouts[0], kspace, self._header, self._gadget.readout_oversampling)
+
+    def _check_radial(self, last: bool) -> None:
+        """Under a Cartesian header, the first readouts must show that they are spokes."""
+        if self._is_radial:
+            return
+        shape = self._waiting[-1][1].shape[::2]
+        kspace = np.concatenate([each for _, each in self._waiting if each.shape[::2] == shape], 1)
+        if last or kspace.shape[1] >= MIN_SPOKES:
+            self._is_radial = cross_one_point(kspace)
+            if not self._is_radial:
+                raise ValueError("the scan is Cartesian; this pipeline takes 2-D radial scans")
+
+    def _frame(self, spokes: Spokes, kspace: Array) -> Frame:
+        header, first = self._header, spokes.readouts[0]
+        step = None if spokes.has_trajectory else self._finder.step
+        points = self._nominal_points(spokes, kspace, step) if step else self._stored_points(spokes, kspace)
+        usable = sampling.usable_samples(points)
         kspace, points = kspace[..., usable], points[:, usable]
-        if self.fov_offset == "unapplied":
+        if not first.is_flag_set(FRAMED):  # an earlier node has done this already
+            kspace = conventional(kspace, header)
+        if self._gadget.fov_offset == "unapplied":
             offset_mm = np.array([first.read_dir, first.phase_dir]) @ np.array(first.position)
-            kspace = kspace * np.exp(2j * np.pi * points @ (offset_mm * header.shape[::-1] / header.fov_mm[:2])).astype(
-                np.complex64
-            )
-        if (peak := max(spokes.peaks)) and (not state.gain or spokes.restart):
-            # Squares of the signal must fit single precision.
-            state.gain = 1.0 if 1e-6 < peak < 1e9 else 2.0 ** -int(np.clip(np.log2(peak), -120, 120))
-        if state.gain not in (0, 1):
-            kspace = kspace * np.float32(state.gain)
-        return Frame(kspace, points, [head_of(readout) for readout in spokes.readouts], spokes.restart)
+            cycles = points @ (offset_mm * header.shape[::-1] / header.fov_mm[:2])
+            kspace = kspace * np.exp(2j * np.pi * cycles).astype(np.complex64)
+        heads = [head_of(readout) for readout in spokes.readouts]
+        for head in heads:
+            head.idx.slice = self._plane
+        return Frame(self._in_range(kspace, spokes), points, heads, spokes.restart)
 
+    def _nominal_points(self, spokes: Spokes, kspace: Array, step: AngleStep) -> Array:
+        sign = 1 if self._gadget.sign == "positive" else -1
+        angles = self._gadget.first_angle_deg + sign * step.angles(np.array(spokes.indices))
+        is_reversed = np.array([readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) for readout in spokes.readouts])
+        # Spokes of an earlier layout may have waited for the step.
+        radii = self._radii if len(self._radii) == kspace.shape[2] else self._nominal_radii(spokes, kspace)
+        points = spoke_trajectory(angles + 180 * is_reversed, radii / self._header.shape[1])
+        return scaled(points, sampling.aspect(self._header))
 
-def _has_trajectory(spokes: Spokes) -> bool:
-    return spokes.readouts[0].trajectory_dimensions >= 2 and bool(spokes.readouts[0].traj[:, :2].any())
+    def _stored_points(self, spokes: Spokes, kspace: Array) -> Array:
+        points = np.stack([readout.traj[kept_samples(readout), :2] for readout in spokes.readouts])
+        reach, spacing = sampling.extent(points)
+        is_framed = spokes.readouts[0].is_flag_set(FRAMED)
+        layout = points.shape[1], is_framed, f"{reach:.2g}"
+        if spokes.restart or layout not in self._factors:
+            units = "cycles_per_pixel" if is_framed else self._gadget.units
+            divisor = sampling.unit_divisor(self._header, units, points.shape[1], reach, spacing)
+            factors = sampling.to_recon_pixels(self._header, points.shape[1])
+            if not is_framed:
+                oversampling = self._gadget.readout_oversampling
+                factors = sampling.respaced(self._header, factors, kspace, divisor, spacing, oversampling)
+            self._factors = {layout: (divisor, factors)}
+        divisor, factors = self._factors[layout]
+        return scaled(points / np.float32(divisor), factors)
 
-
-@dataclass
-class _State:
-    finder: AngleStepFinder
-    to_recon_pixels: Callable[[int], Array]
-    waiting: list[tuple[Spokes, Array]] = field(default_factory=list)  # for the angle step
-    step: AngleStep | None = None
-    searched: Spokes | None = None
-    restart: bool = False
-    told_corrupt: bool = False
-    n_folded: int = 0
-    n_quiet: int = QUIET_FRAMES
-    gain: float = 0
+    def _in_range(self, kspace: Array, spokes: Spokes) -> Array:
+        """Squares of the signal must fit single precision."""
+        if (peak := max(spokes.peaks)) and (not self._gain or spokes.restart):
+            self._gain = 1.0 if 1e-6 < peak < 1e9 else 2.0 ** -int(np.clip(np.log2(peak), -120, 120))
+        return kspace if self._gain in (0, 1) else kspace * np.float32(self._gain)

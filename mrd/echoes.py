@@ -39,10 +39,10 @@ def true_centre(power: Array, stated: Sequence[int], shift: int = 0) -> int:
     if not len(measured):
         return stated[0]
     centre = min(stated, key=lambda each: abs(peak - shift - each))
-    around = power[max(0, centre - NEAR) : max(0, centre + NEAR + 1)]
-    # A scan that stopped short of its centre peaks at its last line.
-    refuted = measured[0] + NEAR < peak < measured[-1] - NEAR and power[peak] > PROMINENCE * around.max(initial=0)
-    return peak if refuted else centre
+    around = power[max(0, centre - NEAR // 2) : max(0, centre + NEAR // 2 + 1)]
+    is_inside = measured[0] + NEAR < peak < measured[-1] - NEAR  # a scan that stopped short peaks at its last line
+    is_clear = abs(peak - centre) > NEAR and power[peak] > PROMINENCE * around.max(initial=0)
+    return peak if is_inside and is_clear else centre
 
 
 def centre_line(counters: Array, powers: Array, stated: int, marked: set[int]) -> int:

@@ -158,21 +158,24 @@ def header_xml(
     n_channels: int,
     trajectory: str,
     sequence: Mapping[str, Sequence[float]],
+    oversampling: float = 2,
 ) -> str:
-    """The header of a scan with twofold readout oversampling. `matrix` and `fov_mm` are (x, y, z)."""
+    """The header of a scan whose readouts have this `oversampling`. `matrix` and `fov_mm` are (x, y, z)."""
 
     root = ElementTree.Element("ismrmrdHeader", xmlns="http://www.ismrm.org/ISMRMRD")
     _add(root, "acquisitionSystemInformation", {"receiverChannels": n_channels})
     _add(root, "experimentalConditions", {"H1resonanceFrequency_Hz": 63_870_000})
 
-    def space(oversampling: int) -> dict[str, object]:
-        sizes = {"matrixSize": matrix, "fieldOfView_mm": fov_mm}
-        return {tag: {"x": oversampling * x, "y": y, "z": z} for tag, (x, y, z) in sizes.items()}
+    def space(factor: float) -> dict[str, object]:
+        return {
+            "matrixSize": dict(zip("xyz", (round(factor * matrix[0]), *matrix[1:]), strict=True)),
+            "fieldOfView_mm": dict(zip("xyz", (factor * fov_mm[0], *fov_mm[1:]), strict=True)),
+        }
 
     _add(
         root,
         "encoding",
-        {"encodedSpace": space(2), "reconSpace": space(1), "encodingLimits": {}, "trajectory": trajectory},
+        {"encodedSpace": space(oversampling), "reconSpace": space(1), "encodingLimits": {}, "trajectory": trajectory},
     )
     parameters = ElementTree.SubElement(root, "sequenceParameters")
     for tag, values in sequence.items():
@@ -190,5 +193,7 @@ def _add(parent: ElementTree.Element, tag: str, content: object) -> None:
         element.text = str(content)
 
 
-def radial_header_xml(shape: Shape, fov_mm: tuple[float, float, float], n_channels: int, tr_ms: float) -> str:
-    return header_xml((shape[1], shape[0], 1), fov_mm, n_channels, "goldenangle", {"TR": [tr_ms]})
+def radial_header_xml(
+    shape: Shape, fov_mm: tuple[float, float, float], n_channels: int, tr_ms: float, oversampling: float = 2
+) -> str:
+    return header_xml((shape[1], shape[0], 1), fov_mm, n_channels, "goldenangle", {"TR": [tr_ms]}, oversampling)

@@ -15,9 +15,7 @@ from ..branch import Branch
 from ..gadget import Gadget, Scan
 from ..messages import CoilImages, Frame, Message, Notice, Preview, series_of
 from ..radial.sampling import to_recon_pixels
-from ..trajectory import Trajectory
-
-MAX_SERIES = 128
+from ..trajectory import MAX_SERIES, Trajectory
 
 
 def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:

@@ -5,29 +5,30 @@ import statistics
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import compress
 
 import ismrmrd
 import numpy as np
 
-from ...mrd.readouts import kept_samples, seconds_between
+from ...mrd.clock import Clock
+from ...mrd.readouts import kept_samples
 from ...mri.arrays import Array
 from ..messages import ENDS_FRAME, FRAMED, RESTARTS
+from .angle_step import NUMBERINGS
+from .planes import PAUSE_S, PLACE, geometry_of
 
-PAUSE_S = 2.0
-MOVE_MM = 2.0  # smaller moves, as in slice tracking, are followed like breathing
-TURN = 0.035  # two degrees
 FOLDED_FRAMES = 3  # the newest of those waiting; older spokes would blur the heart
 MAX_SPOKES = 2048
 SPIKE = 30  # times the frame's median peak; every spoke crosses k = 0, so their peaks are alike
-Spoke = tuple[ismrmrd.Acquisition, int, float]
+MAX_RISE = 1024  # of the counter from one spoke to the next; a larger one is a wrap
+Indices = tuple[int, ...]  # a spoke's number by each of `NUMBERINGS`
+Spoke = tuple[ismrmrd.Acquisition, Indices, float]
 
 
 @dataclass
 class Spokes:
     readouts: list[ismrmrd.Acquisition]
-    indices: list[int]
+    indices: list[Indices]
     peaks: list[float]  # not finite if a sample or its place is not
     restart: bool
     n_folded: int = 0
@@ -35,6 +36,15 @@ class Spokes:
     @classmethod
     def of(cls, spokes: Sequence[Spoke], restart: bool, n_folded: int = 0) -> "Spokes":
         return cls([s[0] for s in spokes], [s[1] for s in spokes], [s[2] for s in spokes], restart, n_folded)
+
+    @property
+    def has_trajectory(self) -> bool:
+        return has_trajectory(self.readouts[0])
+
+    @property
+    def number(self) -> int:
+        """Of the last spoke, among all the scan's."""
+        return self.indices[-1][NUMBERINGS.index("scan")]
 
     def kspace(self) -> Array:
         return np.stack([readout.data[:, kept_samples(readout)] for readout in self.readouts], 1)
@@ -48,17 +58,8 @@ class Spokes:
         return Spokes.of(list(compress(zip(self.readouts, self.indices, self.peaks, strict=True), which)), restart)
 
 
-_GEOMETRY = slice(ismrmrd.AcquisitionHeader.position.offset, ismrmrd.AcquisitionHeader.idx.offset)
-
-
-@lru_cache(maxsize=256)
-def _geometry(fields: bytes) -> Array:
-    """Position, table, slice normal, then the in-plane axes, scaled so that 1 is a change."""
-    with np.errstate(all="ignore"):
-        position, read, phase, normal, table = np.nan_to_num(np.frombuffer(fields, np.float32).astype(float)).reshape(
-            5, 3
-        )
-        return np.concatenate([position / MOVE_MM, table / MOVE_MM, normal / TURN, read / TURN, phase / TURN])
+def has_trajectory(readout: ismrmrd.Acquisition) -> bool:
+    return readout.trajectory_dimensions >= 2 and bool(readout.traj[:, :2].any())
 
 
 def _layout(readout: ismrmrd.Acquisition) -> tuple[int, ...]:
@@ -72,22 +73,27 @@ def _peak(readout: ismrmrd.Acquisition) -> float:
 
 
 class Framer:
-    def __init__(self, spokes_per_frame: int, spoke_index: str) -> None:
-        self.spokes_per_frame, self.spoke_index = spokes_per_frame, spoke_index
+    def __init__(self, spokes_per_frame: int, clock: Clock) -> None:
+        self.spokes_per_frame, self._clock = spokes_per_frame, clock
         self._spokes: deque[Spoke] = deque(maxlen=MAX_SPOKES)
         self._previous: ismrmrd.Acquisition | None = None
         self._plane = self._last_geometry = np.zeros(15)
-        self._index = self._n_counted = self._n_folded = self._n_steady = 0
+        self._running = self._counter = self._n_arrived = 0
+        self._n_counted = self._n_folded = self._n_steady = 0
         self._restart = True
 
-    def add(self, readout: ismrmrd.Acquisition, behind: bool) -> Spokes | None:
-        """The frame that this readout completes, if any. While `behind`, frames are held back and folded into one."""
-        self._index = self._next_index(readout)
+    def add(self, readout: ismrmrd.Acquisition, in_scan: tuple[int, int], behind: bool) -> Spokes | None:
+        """The frame that this readout completes, if any. While `behind`, frames are held back and folded into one.
+
+        `in_scan` is its number among the readouts of all slices, and among those of the whole scan.
+        """
+        self._count(readout)
+        indices = self._running, *in_scan, self._counter, self._n_arrived - 1
         if self._starts_afresh(readout):
             self._spokes.clear()
             self._restart = True
         self._previous = readout
-        self._spokes.append((readout, self._index, _peak(readout)))
+        self._spokes.append((readout, indices, _peak(readout)))
         self._n_counted += 1
         if not (
             readout.is_flag_set(ENDS_FRAME) if readout.is_flag_set(FRAMED) else self._n_counted >= self.spokes_per_frame
@@ -113,21 +119,22 @@ class Framer:
         self._restart, self._n_folded = False, 0
         return spokes
 
-    def _next_index(self, readout: ismrmrd.Acquisition) -> int:
+    def _count(self, readout: ismrmrd.Acquisition) -> None:
         counter = readout.idx.kspace_encode_step_1
+        self._n_arrived += 1
         if self._previous is None:
-            return 0 if self.spoke_index == "arrival" else counter
+            self._running = self._counter = counter
+            return
         last = self._previous.idx.kspace_encode_step_1
         rise = (counter - last) % 65536
-        if self.spoke_index != "arrival" and 0 < rise < 1024:
-            return self._index + rise
-        return self._index + (counter - last if self.spoke_index == "counter" else 1)
+        self._running += rise if 0 < rise < MAX_RISE else 1
+        self._counter += rise if 0 < rise < MAX_RISE else counter - last
 
     def _starts_afresh(self, readout: ismrmrd.Acquisition) -> bool:
-        geometry, previous = _geometry(bytes(readout._head)[_GEOMETRY]), self._previous
+        geometry, previous = geometry_of(readout), self._previous
         # Some sequences report each spoke's own axes. Those count only once they have been seen to stay put.
         unmoved = geometry is self._plane  # the cache returns the same array for the same bytes
-        moved = not unmoved and np.abs(geometry - self._plane)[: 15 if self._n_steady else 9].max() > 1
+        moved = not unmoved and np.abs(geometry - self._plane)[slice(None) if self._n_steady else PLACE].max() > 1
         steady = geometry is self._last_geometry or (
             previous is not None and np.abs(geometry - self._last_geometry).max() <= 1
         )
@@ -136,7 +143,8 @@ class Framer:
             previous is None
             or moved
             or _layout(readout) != _layout(previous)
-            or abs(seconds_between(previous.acquisition_time_stamp, readout.acquisition_time_stamp)) > PAUSE_S
+            or abs(self._clock.seconds_between(previous.acquisition_time_stamp, readout.acquisition_time_stamp))
+            > PAUSE_S
             or (readout.is_flag_set(FRAMED) and readout.is_flag_set(RESTARTS))
         )
         if afresh:

@@ -10,6 +10,7 @@ from ..arrays import Array
 from .delays import windowed_sinc
 
 N_HARMONICS = 3
+ROUGHNESS = 0.3, 0.1, 0, 0, 0, 0.1, 0.3  # of the harmonics from -3 to 3
 MIN_PROMINENCE = 20  # of a spoke's echo, in power over its median sample
 MIN_LIKENESS = 0.8  # of the channels' pattern at the echo, from spoke to spoke
 MAX_POWER_RATIO = 10  # between echoes, as on the way to the steady state
@@ -45,13 +46,37 @@ def ring_samples(kspace: Array, radii: Array) -> Array:
     return (ring / np.where(gains == 0, 1, gains)[:, None]).reshape(-1, len(kspace))
 
 
-def misfit(ring: Array, angles_deg: Array) -> Array:
-    """For each row of `angles_deg` (candidates, spokes), the share of the variation around `ring` left unexplained."""
+def channel_pattern(ring: Array) -> Array:
+    """Without what all channels share. Coils stay put as the patient breathes, so only wrong angles turn this."""
+    if ring.shape[1] == 1:
+        return np.abs(ring).astype(complex)
+    shared = ring @ np.linalg.svd(ring, full_matrices=False)[2][0].conj()
+    return ring / np.where(shared == 0, 1, shared)[:, None]
+
+
+def misfit(ring: Array, angles_deg: Array, smooth: bool = False) -> Array:
+    """For each row of `angles_deg` (candidates, spokes), the share of the variation around `ring` left unexplained.
+
+    A third of the true step explains the first harmonic as its third. With `smooth`, higher harmonics count for less.
+    """
     around = np.deg2rad(np.concatenate([angles_deg, angles_deg + 180], 1))
     basis = np.exp(1j * around[..., None] * np.arange(-N_HARMONICS, N_HARMONICS + 1))
     varying = ring - ring.mean(0)
     adjoint = basis.conj().swapaxes(1, 2)
     projections = adjoint @ varying
-    weights = np.linalg.solve(adjoint @ basis + 1e-3 * np.eye(basis.shape[-1]), projections)
+    ridge = 1e-3 + smooth * len(ring) * np.array(ROUGHNESS)
+    weights = np.linalg.solve(adjoint @ basis + np.diag(ridge), projections)
     explained = (projections.conj() * weights).real.sum((1, 2))
     return 1 - explained / (np.vdot(varying, varying).real + 1e-300)
+
+
+def step_error(ring: Array, angles_deg: Array, numbers: Array) -> tuple[float, float]:
+    """What must be added to the step so that spokes with these `numbers` fit best, and the misfit that is then left."""
+    shares, turn_deg = (numbers - numbers.min()) / max(1, np.ptp(numbers)), 0.0
+    for offsets in np.linspace(-60, 60, 9), np.linspace(-5, 5, 3):
+        errors = misfit(ring, angles_deg + np.outer(turn_deg + offsets, shares))
+        best = int(np.clip(errors.argmin(), 1, len(errors) - 2))
+        before, middle, after = errors[best - 1 : best + 2]
+        vertex = np.clip((before - after) / max(2 * (before - 2 * middle + after), 1e-12), -1, 1)
+        turn_deg += offsets[best] + vertex * (offsets[1] - offsets[0])
+    return float(turn_deg / max(1, np.ptp(numbers))), float(errors.min())

@@ -58,10 +58,12 @@ def test_a_step_in_a_user_parameter_is_tried():
 
 @pytest.mark.parametrize("label", ["radial", "goldenangle"])
 @pytest.mark.parametrize("step", [97.3, 137.508, 113, 11.3])
-def test_an_unknown_step_is_refused_and_the_property_mends_it(step, label):
+def test_an_unknown_step_is_named_and_the_property_gives_it(step, label):
     scan = scans.radial(step=step)
-    with pytest.raises(ValueError, match=r"set Trajectory\.angle_increment_deg"):
-        peers.movie(scan.readouts(False), xml=scans.header(trajectory=label))
+    outputs = peers.outputs(scan.readouts(False), xml=scans.header(trajectory=label))
+    (notice,) = (output.text for output in outputs if isinstance(output, Notice))
+    assert f"step of {step:g} degrees" in notice
+    assert "set Trajectory.angle_increment_deg" in notice
     told = peers.movie(scan.readouts(False), xml=RADIAL, Trajectory__angle_increment_deg=step)
     np.testing.assert_allclose(told, peers.movie(scan.readouts()), atol=1)
 
