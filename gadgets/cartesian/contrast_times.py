@@ -28,29 +28,32 @@ class Contrasts:
     strengths: Array | None  # their signals, if those can be compared
     metas: Sequence[Mapping[str, Any]] = ()
 
+    def _varied(self) -> tuple[str, list[int]] | None:
+        """The one counter that tells them apart, and its values."""
+        columns = zip(("set", "contrast"), zip(*self.counters, strict=True), strict=True)
+        varied = [(name, list(values)) for name, values in columns if len(set(values)) > 1]
+        return varied[0] if len(varied) == 1 else None
+
     def places(self, header: Header) -> list[int]:
         """Among the contrasts that the sequence was to acquire."""
-        columns = [np.array(column) for column in zip(*self.counters, strict=True)]
-        varied = [(name, own) for name, own in zip(("set", "contrast"), columns, strict=True) if np.ptp(own)]
-        if len(varied) != 1:
+        if not (varied := self._varied()):
             return list(range(len(self.counters)))
-        ((name, counters),) = varied
-        # Without limits, counters that start at 1 may simply count from there.
-        start = header.limit(name, "minimum") if header.limit(name) else min(counters.min(), 1)
-        return (counters - min(start, counters.min())).tolist()
+        start = min(header.limit(varied[0], "minimum"), *varied[1])
+        return [value - start for value in varied[1]]
+
+    def _n_stated(self, header: Header) -> int:
+        varied = self._varied()
+        return header.limit(varied[0]) - header.limit(varied[0], "minimum") + 1 if varied else 1
 
     def n_planned(self, header: Header) -> int:
-        names = [
-            name for name, own in zip(("set", "contrast"), zip(*self.counters, strict=True), strict=True) if np.ptp(own)
-        ]
-        stated = header.limit(names[0]) - header.limit(names[0], "minimum") + 1 if len(names) == 1 else 0
-        return max(stated, self.places(header)[-1] + 1)
+        return min(max(self._n_stated(header), self.places(header)[-1] + 1), 1 << 16)
 
     def absent(self, header: Header) -> list[int]:
         """`Pgds` counts its images' contrasts anew, so none of them is ever absent."""
         if self.metas and "KOSTAL_Sequence" in self.metas[0]:
             return []
-        return sorted(set(range(min(self.n_planned(header), 65536))) - set(self.places(header)))
+        first = 0 if self._n_stated(header) > 1 else 1  # without limits, counters may simply start at 1
+        return sorted(set(range(first, self.n_planned(header))) - set(self.places(header)))
 
 
 def contrast_times(
@@ -63,6 +66,7 @@ def contrast_times(
         raise ValueError(
             f"the scan has {count} contrasts, but the {'property' if given else 'header'} gives {len(times)} "
             f"{'TE or T2PrepDuration' if kind in DECAYS else 'TI'} times; set {gadget}.times_ms"
+            + (" to those of the contrasts that are not missing" if len(times) > count else "")
         )
     return tuple(time or UNPREPARED_MS for time in times) if kind == "saturation_recovery" else times
 
@@ -71,7 +75,8 @@ def _stated(kind: str, header: Header, contrasts: Contrasts, clock: Clock, gadge
     tag, count = "TE" if kind in DECAYS else "TI", len(contrasts.heads)
     if kind == "t2_preparation" and (prepared := header.preparation_times):
         # Sequences fill all their slots, used or not.
-        return _of_present(_in_ms(prepared[: contrasts.n_planned(header)], kind), header, contrasts)
+        n_used = count if len(np.trim_zeros(prepared, "b")) == count else contrasts.n_planned(header)
+        return _of_present(_in_ms(prepared[:n_used], kind), header, contrasts)
     in_meta = tuple(float(np.ravel(meta[key])[0]) for meta in contrasts.metas if (key := f"GADGETRON_{tag}") in meta)
     if len(in_meta) == count and len(set(in_meta)) > 1:
         return _in_ms(in_meta, kind)

@@ -130,7 +130,7 @@ class SequenceGadget(Gadget):
         if not 2 <= count <= MAX_CONTRASTS:
             raise ValueError(
                 f"mapping takes from 2 to {MAX_CONTRASTS} contrasts, counted in `contrast` or `set`; "
-                f"the scan has {count}"
+                f"the scan has {count}" + (", so it may be incomplete" if count < 2 else "")
             )
         earlier = Protocol.from_meta(contrasts.metas[0]) if contrasts.metas else None
         sequence = self._sequence or (earlier and earlier.sequence)

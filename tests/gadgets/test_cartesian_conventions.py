@@ -163,6 +163,8 @@ def test_an_absent_contrast_takes_its_time_with_it(absent, prepared):
     xml = header(limits=cartesian.limit("contrast", 5), **fields)
     assert times(readouts, xml) == list(np.delete(TE_MS, absent))
     assert isinstance(outputs(readouts, xml)[0], Notice)
+    if absent < 4:  # then the counters alone show it
+        assert times(readouts, header(**fields)) == list(np.delete(TE_MS, absent))
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1e3])
