@@ -14,9 +14,9 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from ..streams.process import keep_freed_memory
-from . import compare, demo, export, info, install, recon, serve, simulate, train
+from . import compare, convert, demo, export, info, install, recon, serve, simulate, train
 
-COMMANDS = demo, recon, compare, serve, install, info, simulate, train, export
+COMMANDS = demo, convert, recon, compare, serve, install, info, simulate, train, export
 _TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors"}
 
 

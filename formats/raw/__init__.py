@@ -1,0 +1,1 @@
+"""Other programs' raw data, read as MRD for `kostal convert`."""
