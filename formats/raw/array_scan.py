@@ -104,7 +104,7 @@ class _Scan:
         radii, step = _radii_and_step(self._trajectory, self._block)
         self._centre = int(radii.mean(0).argmin())
         if CYCLES_PER_PIXEL_REACH[0] < radii.max() < CYCLES_PER_PIXEL_REACH[1]:
-            return _side_for(samples, 2 * round(0.5 / step))
+            return _side_for(samples, even_side(0.5 / step))
         n_whole = even_side(radii.max() / step)
         self._divisor = n_whole * step
         is_cycles_per_fov = round(step, 2) <= 1 and self._divisor >= MIN_SIDE  # as in BART

@@ -85,6 +85,12 @@ def test_spokes_without_oversampling_keep_the_whole_object(tmp_path):
     assert convert(kspace, "--trajectory", trajectory).header.encoding[0].reconSpace.matrixSize.x == 64
 
 
+def test_spokes_from_edge_to_edge_give_as_many_pixels_as_samples(tmp_path):
+    points = POINTS[:, :1] * np.linspace(1.0001, -1.0001, 64)
+    kspace, trajectory = npy(tmp_path / "k.npy", SCAN.kspace[..., ::2]), npy(tmp_path / "t.npy", points)
+    assert convert(kspace, "--trajectory", trajectory).header.encoding[0].reconSpace.matrixSize.x == 64
+
+
 @pytest.mark.parametrize("save", [savemat, savemat_73])
 def test_matlab_files_of_both_kinds(save, tmp_path, caplog):
     path = tmp_path / "scan.mat"
