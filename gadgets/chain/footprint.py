@@ -17,6 +17,7 @@ from ..branch import Branch
 from ..cartesian.grid import Grid
 from ..gadget import Gadget
 from ..messages import Message, series_of
+from ..radial.planes import PlaneNumbers
 from ..trajectory import Trajectory
 
 
@@ -50,7 +51,9 @@ class Footprint:
         self._n_coils = max((gadget.n_coils for gadget in gadgets if hasattr(gadget, "n_coils")), default=math.inf)
         self._n_images = sum(getattr(gadget, "n_images_held", 0) for gadget in gadgets)
         framers = [gadget for gadget in gadgets if isinstance(gadget, Trajectory)] or [Trajectory()]
-        self._n_spokes = CALIBRATION_SPOKES + FRAME_COPIES * max(framer.spokes_per_frame for framer in framers)
+        spokes_per_frame = max(framer.spokes_per_frame for framer in framers)
+        self._n_spokes = CALIBRATION_SPOKES + FRAME_COPIES * spokes_per_frame
+        self._planes = PlaneNumbers(header, spokes_per_frame)
         self._shapes: dict[object, tuple[int, ...]] = {}  # of each series' last message
         self._peaks: dict[object, int] = {}
 
@@ -59,6 +62,8 @@ class Footprint:
         n_bytes = self._kept(message) if self._whole_scan else 0
         if (series := series_of(message)) is None or not (self._per_series or self._whole_scan):
             return n_bytes
+        if self._per_series and isinstance(message, ismrmrd.Acquisition):
+            series = self._planes.number(message), *series[1:]  # planes that share a counter each have their own state
         key = series if self._per_series else series[1:]  # Cartesian slices take turns, with all their contrasts
         if self._shapes.get(key) == message.data.shape:
             return n_bytes

@@ -66,6 +66,14 @@ def test_a_peer_that_sends_such_a_scan_gets_the_error():
     assert "more memory than its budget" in reply.text
 
 
+def test_planes_that_share_a_counter_count_as_slices():
+    readouts = slices(12)
+    expected = estimate("kostal_live", scans.header(), readouts)
+    for readout in readouts:
+        readout.position[2], readout.idx.slice = 10 * readout.idx.slice, 0
+    assert estimate("kostal_live", scans.header(), readouts) == expected
+
+
 def test_the_largest_usual_scan_is_within_the_budget():
     readouts = (scans.readout(np.zeros((30, 512), np.complex64), slice=number) for number in range(128))
     assert estimate("kostal_live", scans.header((256, 256)), readouts) < SCAN_GB * GB
