@@ -16,7 +16,7 @@ from ismrmrd import hdf5
 from ..mri.arrays import Array
 from .header import Header
 from .noise_store import Noise, with_readout
-from .readouts import MrdMessage, seconds_between
+from .readouts import MrdMessage
 
 BLOCK = 64
 SPARE_BYTES = 128 << 10  # for what HDF5 adds to a flush: a chunk of each table, heaps and index nodes
@@ -67,12 +67,12 @@ class RawFile:
 
     def messages(self) -> Iterator[MrdMessage]:
         """Readouts and waveforms, merged by their time stamps."""
-        first: list[int] = []
+        first, clock = list[int](), self.header.clock
 
         def time_of(message: MrdMessage) -> float:
             stamp = message.time_stamp if isinstance(message, ismrmrd.Waveform) else message.acquisition_time_stamp
             first[:] = first or [stamp]
-            return seconds_between(first[0], stamp)
+            return clock.seconds_between(first[0], stamp) / clock.tick_s  # in ticks, whose length may yet be revised
 
         return heapq.merge(self.readouts(), self.waveforms(), key=time_of)
 
