@@ -195,13 +195,15 @@ class AngleStepFinder:
     def _search(self, ring: Array, indices: Array, usual: list[AngleStep], final: bool) -> None:
         """Among all steps that take the spokes through a full turn. One channel cannot tell so many apart."""
         early_ring, early = self._held(SEARCH_SPOKES)
-        found = []
+        # Uniform angles with every second spoke reversed.
+        found = self._forms([180 - step for step in self._uniform()], indices)
         for form in self._forms([0], indices):
             numbers = form.numbers(early)
             span, grid = np.ptp(numbers), _any_steps(numbers)
             rough = grid[misfit(early_ring, np.outer(grid, numbers) % form.wrap_deg, smooth=True).argmin()]
             # Folded, a step and its supplement are mirror images but for the first spoke.
-            for increment in [rough, 180 - rough][: 1 + (form.wrap_deg == 180)] if rough * span >= 360 else []:
+            guesses = [rough, 180 - rough] if form.wrap_deg == 180 else [rough]
+            for increment in guesses if rough * span >= 360 else []:
                 step = form._replace(increment_deg=increment)
                 increment += step_error(channel_pattern(ring), step.angles(indices), step.numbers(indices))[0]
                 found.append(form._replace(increment_deg=self._rounded(increment, np.ptp(form.numbers(indices)))))

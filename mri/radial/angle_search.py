@@ -11,9 +11,10 @@ from .delays import windowed_sinc
 
 N_HARMONICS = 3
 ROUGHNESS = 0.3, 0.1, 0, 0, 0, 0.1, 0.3  # of the harmonics from -3 to 3
-MIN_PROMINENCE = 20  # of a spoke's echo, in power over its median sample
 MIN_LIKENESS = 0.8  # of the channels' pattern at the echo, from spoke to spoke
-MAX_POWER_RATIO = 10  # between echoes, as on the way to the steady state
+# Each echo's power over its median sample's, and the most by which echoes differ, as on the way to the steady state.
+MIN_PROMINENCE, MAX_POWER_RATIO = 20, 10
+SURE_PROMINENCE, SURE_POWER_RATIO = 100, 4  # enough by themselves, where gradient delays spoil the likeness
 
 
 def cross_one_point(kspace: Array) -> bool:
@@ -21,11 +22,16 @@ def cross_one_point(kspace: Array) -> bool:
     samples = kspace.astype(np.complex128)
     power = np.square(np.abs(samples)).sum(0)
     peaks = power.max(1)
-    if not (peaks > MIN_PROMINENCE * np.median(power, 1)).all() or peaks.max() > MAX_POWER_RATIO * peaks.min():
-        return False
+    floors = np.median(power, 1)
+
+    def is_even(prominence: float, ratio: float) -> bool:
+        return bool((peaks > prominence * floors).all() and peaks.max() <= ratio * peaks.min())
+
+    if is_even(SURE_PROMINENCE, SURE_POWER_RATIO):
+        return True
     centres = samples[..., power.sum(0).argmax()]
     strengths = np.linalg.svd(centres, compute_uv=False) ** 2
-    return bool(strengths[0] > MIN_LIKENESS * strengths.sum())
+    return is_even(MIN_PROMINENCE, MAX_POWER_RATIO) and bool(strengths[0] > MIN_LIKENESS * strengths.sum())
 
 
 def ring_samples(kspace: Array, radii: Array) -> Array:

@@ -7,6 +7,7 @@ import scans
 from kostal.gadgets.chain.joining import run_chain
 from kostal.gadgets.gadget import Scan
 from kostal.mrd.header import Header
+from kostal.streams.read_ahead import Pace
 
 
 def clock_of(times_ms, tick_ms, tr=None, vendor="", n_slices=1):
@@ -47,3 +48,13 @@ def test_a_line_every_few_seconds_is_not_taken_for_microseconds():
 @pytest.mark.parametrize(("tick_ms", "period"), [(2.5, 34_560_000), (1, 86_400_000), (0.001, 2**32)])
 def test_stamps_start_again(tick_ms, period):
     assert clock_of(SPOKES_MS, tick_ms, 3.35).seconds_between(period - 30, 10) == pytest.approx(0.04 * tick_ms)
+
+
+@pytest.mark.parametrize("tick_ms", [2.5, 1, 0.001])
+@pytest.mark.parametrize("speed", [1, 3])
+def test_a_scan_is_live_at_its_own_pace_in_any_tick(speed, tick_ms):
+    pace = Pace()
+    pace.clock = clock_of(SPOKES_MS, tick_ms, 3.35)
+    for time in SPOKES_MS:
+        pace.note(int(time / tick_ms), time / 1000 / speed, False)
+    assert pace.live == (speed == 1)

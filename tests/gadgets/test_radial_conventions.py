@@ -4,6 +4,7 @@ import functools
 
 import ismrmrd
 import numpy as np
+import peers
 import pytest
 import scans
 from scans import GOLDEN
@@ -269,3 +270,13 @@ def test_noise_is_the_arrays_own_and_is_found_by_a_short_id(kept_id, named_id):
     (dependent,) = run_chain([NoisePrewhitening()], second, data)
     assert [own.data.std(), dependent.data.std()] == pytest.approx([1, 1], abs=0.03)
     assert second.noise.find("7_1_2_51") is None
+
+
+@peers.needs_shared
+@pytest.mark.parametrize("name", ["cardiac_flash_25spokes_12coils", "phantom_gre_256spokes_4coils"])
+def test_measured_spokes_without_their_trajectory_under_a_cartesian_header(name):
+    data = np.load(peers.SHARED / f"data/radial/{name}.npz")
+    scan = scans.Radial(data["kspace"].swapaxes(0, 1).astype(np.complex64), data["traj"], None)
+    xml = header(trajectory="cartesian", size=256, oversampling=1, n_lines=len(data["traj"]))
+    turns = turns_deg(points(scan.readouts(False), xml), scan)
+    assert np.ptp(turns) < 0.01  # the first angle is a convention
