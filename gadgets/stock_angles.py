@@ -36,7 +36,7 @@ class StockAngles(Gadget):
                     count += 1
                 yield message
 
-        framing = Trajectory()
+        framing = Trajectory(min_turn_deg=0)
         framing.scan = self.scan
         for message in framing.process(counted()):
             if not isinstance(message, Frame):
