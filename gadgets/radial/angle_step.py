@@ -268,8 +268,9 @@ class AngleStepFinder:
         error_deg, left = step_error(channel_pattern(ring), angles, numbers)
         corrected, by_spoke = angles + error_deg * numbers, ring.reshape(2, len(angles), -1)
         parts = np.array_split(np.arange(len(angles)), max(2, len(angles) // (2 * MIN_SPOKES)))
-        alone = [misfit(by_spoke[:, part].reshape(2 * len(part), -1), corrected[None, part])[0] for part in parts]
-        together, uncorrected = misfit(ring, np.array([corrected, angles]))
+        both = np.array([corrected, angles])
+        alone = [misfit(by_spoke[:, part].reshape(2 * len(part), -1), both[:, part]).min() for part in parts]
+        together, uncorrected = misfit(ring, both)
         is_changed = together > 2 * np.median(alone) + 0.05
         if (is_changed or together > GOOD_FIT) and self._given is None and self._n_offered <= LAST_REFUSAL_SPOKES:
             self._refuse_if_wrong(step, by_spoke, indices, parts[-2:], min(alone[-2:]))

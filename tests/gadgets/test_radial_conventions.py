@@ -130,6 +130,12 @@ def test_a_step_that_is_in_no_list_is_measured_and_named(step):
     assert f"step of {step:.6g} degrees" in [each for each in given if isinstance(each, Notice)][-1].text
 
 
+@pytest.mark.parametrize("change", [25, 64])
+def test_a_plane_that_changes_unannounced_is_no_other_step(change):
+    before, after = (measure(np.arange(140) * GOLDEN, plane) for plane in range(2))
+    assert turns_deg(points(before.readouts(False)[:change] + after.readouts(False)[change:]), before).max() < 0.01
+
+
 def test_angles_in_no_order_are_refused():
     with pytest.raises(ValueError, match=r"set Trajectory\.angle_increment_deg"):
         frames(measure(np.random.default_rng(0).uniform(0, 360, 90)).readouts(False))
