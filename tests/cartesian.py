@@ -75,6 +75,10 @@ def readouts(kspace, sampled=None, counter="contrast", flag=None, **counters):
     ]
 
 
+def ten_lines():
+    return readouts(kspace_of(echoes()))[:10]
+
+
 def of_role(images, role):
     """(images, y, x), without the scale."""
     chosen = [

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import cartesian
 import h5py
 import ismrmrd
 import numpy as np
@@ -135,7 +136,7 @@ def bad_files(tmp_path_factory, raw_file):
     with h5py.File(folder / "other.h5", "w") as file:
         file["numbers"] = [1, 2]
     scans.save(folder / "bare.h5", scans.header(), [])
-    scans.save(folder / "cartesian.h5", scans.header(trajectory="cartesian"), scans.radial(10).readouts(False))
+    scans.save(folder / "cartesian.h5", scans.header(trajectory="cartesian"), cartesian.ten_lines())
     for group in "first", "second":
         scans.save(folder / "several.h5", scans.header(), readouts[:10], group)
     readouts[25].traj[64] += 0.2

@@ -88,8 +88,8 @@ def test_the_server_runs_each_installed_pipeline(port, home, server, source, sen
         )
     noise = scans.save(tmp_path / "noise.h5", XML, sent[:8])
     assert "ERROR" not in client(port, "-f", noise, "-o", tmp_path / "none.h5", "-c", "noise.xml")
-    cartesian = scans.save(tmp_path / "bad.h5", scans.header(trajectory="cartesian"), scans.radial(10).readouts(False))
-    assert "the scan is Cartesian" in client(port, "-f", cartesian, "-o", tmp_path / "none.h5", "-c", "kostal_live.xml")
+    lines = scans.save(tmp_path / "bad.h5", scans.header(trajectory="cartesian"), cartesian.ten_lines())
+    assert "the scan is Cartesian" in client(port, "-f", lines, "-o", tmp_path / "none.h5", "-c", "kostal_live.xml")
 
 
 def test_the_server_runs_a_shipped_xml_as_it_is(port, source, sent, tmp_path):

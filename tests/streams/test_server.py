@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import cartesian
 import ismrmrd
 import numpy as np
 import peers
@@ -49,7 +50,7 @@ def test_several_clients_at_once_share_no_state(server):
     ("configuration", "number"), [("kostal_live", 5), (WHOLE_XML, 5), (INNER_XML, 8)], ids=range(3)
 )
 def test_an_error_has_the_id_that_this_peer_understands(server, messages, configuration, number):
-    much = packed(scans.radial(10).readouts(False)) * 200  # more than the socket holds: it must be drained
+    much = packed(cartesian.ten_lines()) * 700  # more than the socket holds: it must be drained
     reply = exchange(server.port, greeting(configuration, scans.header(trajectory="cartesian")) + much + CLOSE)
     assert ([n for n, _ in reply.texts], reply.closed) == ([number], True)
     assert "Cartesian" in reply.text
