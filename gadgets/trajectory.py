@@ -110,7 +110,7 @@ class _Series:
         self._gatherer = FrameGatherer(gadget.spokes_per_frame, gadget.min_turn_deg)
         self._waiting: list[tuple[Spokes, Array]] = []  # for the angle step
         self._radii = np.zeros(0)  # of spokes without a trajectory, in cycles per field of view
-        self._has_echo = self._restart = self._told_corrupt = False
+        self._has_echo = self._restart = self._has_dropped = self._told_corrupt = False
         self._is_radial = self._header.trajectory != "cartesian"
         self._factors: dict[tuple[object, ...], tuple[float, Array]] = {}
         self._n_folded, self._n_quiet, self._gain = 0, QUIET_FRAMES, 0.0
@@ -142,9 +142,7 @@ class _Series:
     def _frames(self, spokes: Spokes, last: bool) -> Iterator[Message]:
         yield from self._tell_folding(spokes.n_folded, last)
         good = spokes.sound()
-        if not all(good) and not self._told_corrupt:
-            self._told_corrupt = True
-            yield Notice("readouts that are not finite, or far stronger than their neighbours, are being dropped")
+        self._has_dropped |= not all(good)
         self._restart |= spokes.restart
         if any(good):
             spokes, self._restart = spokes.chosen(good, self._restart), False
@@ -156,6 +154,10 @@ class _Series:
             if not (self._is_radial and self._finder.step):
                 self._order.wait(self, self._waiting[0][0].number)
                 return
+        # Only now: Cartesian lines differ in strength too, and must be refused for what they are.
+        if self._has_dropped and not self._told_corrupt:
+            self._told_corrupt = True
+            yield Notice("readouts that are not finite, or far stronger than their neighbours, are being dropped")
         waiting, self._waiting = self._waiting, []
         yield from self._order.put(self, list(self._gathered(waiting)))
 
