@@ -1,10 +1,8 @@
-"""What an MRD readout's flags and time stamps mean."""
+"""What an MRD readout's flags mean."""
 
 from typing import Any
 
 import ismrmrd
-
-from .clock import Clock
 
 MrdMessage = Any  # ismrmrd's Acquisition, Waveform or Image
 
@@ -38,11 +36,6 @@ def is_calibration(message: object) -> bool:
     if not isinstance(message, ismrmrd.Acquisition):
         return False
     return not message._head.flags & _NOT_IMAGING and message._head.flags & _CALIBRATION == _CALIBRATION_ONLY
-
-
-def seconds_between(earlier: int, later: int) -> float:
-    """For stamps that are known to count 2.5 ms. A scan's own go through `Header.clock`."""
-    return Clock().seconds_between(earlier, later)
 
 
 def head_of(readout: ismrmrd.Acquisition) -> ismrmrd.AcquisitionHeader:
