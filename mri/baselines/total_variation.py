@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
 from ..arrays import Array
+from ..compute.compiled import kernel
 
-_kernel = numba.njit(nogil=True, cache=True, fastmath=True)
 
-
-@_kernel
+@kernel
 def _add_differences(total: Array, values: Array, gain: np.float32, offset: int) -> None:
     """total += gain * (values rolled by `offset` along the last axis - values)."""
     for row in range(len(values)):
@@ -21,7 +19,7 @@ def _add_differences(total: Array, values: Array, gain: np.float32, offset: int)
                 target[index] += gain * (there[index] - here[index])
 
 
-@_kernel
+@kernel
 def _limit(dual: Array, shrink: np.float32, radius: np.float32, scales: Array) -> None:
     """Shrink each pixel's vector of (axes, real and imaginary), and keep it within `radius`."""
     scales[:] = 1e-30

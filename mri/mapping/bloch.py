@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numba
 import numpy as np
 
 from ..arrays import Array
+from ..compute.compiled import kernel
 from .relaxation import SignalModel, Tissue, t2_axis
 
 Action = Literal["invert", "saturate", "t2prep", "spinlock", "image", "dummy"]
@@ -113,7 +113,7 @@ def bloch_model(
     return SignalModel("Bloch", axes, mapped, lambda tissue: simulate(events, readout, period_ms, {**fixed, **tissue}))
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@kernel
 def _echo_trains(t2_ms: Array, flips: Array, t1_ms: float, spacing_ms: float, n_echoes: int) -> Array:
     """Under the CPMG condition all states are real, and only odd orders exist at the pulses (Hennig, JMR 1988)."""
     echoes, e1 = np.empty((len(t2_ms), n_echoes)), np.exp(-spacing_ms / t1_ms)

@@ -5,13 +5,14 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..arrays import Array
+from ..compute.compiled import kernel
 from ..compute.threads import parallel_map
 
 BEAMS = 6, 12  # clusters kept at the first and the second level
 N_SAMPLED = 9973  # atoms that give the principal axes
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, inline="always")
+@numba.njit(inline="always")
 def _score(members: Array, pixel: Array, scores: Array) -> None:
     """`members` is (contrasts + 1, n); its last row is minus half their squared length, so the nearest scores best."""
     for member in range(members.shape[1]):
@@ -22,7 +23,7 @@ def _score(members: Array, pixel: Array, scores: Array) -> None:
             scores[member] += value * members[contrast, member]
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, inline="always")
+@numba.njit(inline="always")
 def _keep_best(scores: Array, count: int, first: int, best: Array, numbers: Array) -> None:
     """Insert members `first`, `first` + 1, ... into the falling list `best`."""
     least = best[-1]
@@ -36,7 +37,7 @@ def _keep_best(scores: Array, count: int, first: int, best: Array, numbers: Arra
             least = best[-1]
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@kernel
 def _search(levels: tuple[Array, Array, Array], beams: Array, pixels: Array) -> Array:
     found = np.zeros(len(pixels), np.int64)
     scores = np.empty(max(levels[0].shape[2], levels[2].shape[2]), np.float32)

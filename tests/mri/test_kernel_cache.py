@@ -5,6 +5,7 @@ import os
 import pwd
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -58,6 +59,13 @@ def test_without_a_writable_folder_kernels_are_still_found_or_compiled(run, monk
     monkeypatch.setattr(os, "makedirs", refuse)
     assert run() == (21, True)
     assert run("k_middle", "+ 1", "+ 4") == run() == (24, False)
+
+
+def test_no_kernel_uses_numbas_own_cache():
+    sources = (
+        path for marker in Path(__file__).parents[2].glob("*/__init__.py") for path in marker.parent.rglob("*.py")
+    )
+    assert [path.name for path in sources if "cache=True" in path.read_text()] == ["compiled.py"]
 
 
 def test_a_user_without_a_home_finds_the_shipped_models(monkeypatch):
