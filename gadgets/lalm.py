@@ -27,6 +27,10 @@ class Lalm(FrameGadget):
     damping: float = setting(0.6, "The step, as a share of the longest that the subsets' curvature allows.", 1e-6, 1)
     every: int = setting(1, "Give only every n-th frame's image, to save time. Those images stay the same.", 1, 1000)
 
+    @property
+    def n_images_held(self) -> int:
+        return self.rotations_per_reconstruction
+
     def follow_plane(self) -> Callable[[Frame], CoilImages | None]:
         tracker, window, numbers = SenseTracker(self.scan.header.shape), None, itertools.count(1)
         solver = lalm.Lalm(

@@ -41,6 +41,10 @@ class XdGrasp(Gadget):
         "frames", "`frames` gives each live frame its bin's image; `bins` each bin once, breathing the slower."
     )
 
+    @property
+    def n_images_held(self) -> int:
+        return self.cardiac_bins * self.breathing_bins
+
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         self._succeeded = False
         frames: list[Frame] = []

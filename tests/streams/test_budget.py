@@ -74,6 +74,11 @@ def test_planes_that_share_a_counter_count_as_slices():
     assert estimate("kostal_live", scans.header(), readouts) == expected
 
 
+def test_a_solvers_batch_counts():
+    gadgets = Pipeline.load("xd_grasp").set({"XdGrasp.cardiac_bins": 60, "XdGrasp.breathing_bins": 8}).gadgets()
+    assert Footprint(gadgets, Header.parse(scans.header((1024, 1024)))).growth(slices(1)[0]) > SCAN_GB * GB
+
+
 def test_the_largest_usual_scan_is_within_the_budget():
     readouts = (scans.readout(np.zeros((30, 512), np.complex64), slice=number) for number in range(128))
     assert estimate("kostal_live", scans.header((256, 256)), readouts) < SCAN_GB * GB
