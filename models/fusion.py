@@ -1,6 +1,5 @@
 """A `PixelRule` compiled into one pass over the pixels before a stage's convolutions, and one after."""
 
-import inspect
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -52,11 +51,9 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
     first_head, neighbours = n_planes + N_AROUND, rule.neighbours
     first_result = first_head + n_heads
     n_rows = first_result + sum(rule.groups)
-    # Numba's cache looks at this file and at the closure, so the closure must change with the rule.
-    source = inspect.getsource(rule.features) + inspect.getsource(rule.update)
 
     @kernel
-    def before(images: tuple[Array, ...], groups: tuple[Array, ...], start: int, stop: int) -> str:
+    def before(images: tuple[Array, ...], groups: tuple[Array, ...], start: int, stop: int) -> None:
         table, (height, width) = np.zeros((n_rows, WIDTH), np.float32), images[0].shape[2:]
         for line in range(start, stop):
             for left in range(0, width, CHUNK):
@@ -71,10 +68,9 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
                     for n in range(len(values)):
                         table[first_result + n, x] = values[n]
                 _store(table, first_result, groups, place)
-        return source
 
     @kernel
-    def after(images: tuple[Array, ...], cells: Array, results: tuple[Array], start: int, stop: int) -> str:
+    def after(images: tuple[Array, ...], cells: Array, results: tuple[Array], start: int, stop: int) -> None:
         table, (height, width) = np.zeros((n_rows, WIDTH), np.float32), images[0].shape[2:]
         for line in range(start, stop):
             for left in range(0, width, CHUNK):
@@ -97,7 +93,6 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
                     for n in range(len(values)):
                         table[first_result + n, x] = values[n]
                 _store(table, first_result, results, place)
-        return source
 
     return before, after
 
