@@ -14,15 +14,18 @@ from ..formats.outputs import new_output
 from ..gadgets.arrays import TR_MS, run_messages
 from ..gadgets.chain.joining import run_chain
 from ..gadgets.chain.pipeline import Pipeline
+from ..gadgets.chain.provenance import provenance_of
 from ..gadgets.gadget import Gadget, Scan
 from ..gadgets.mapping_arrays import by_role
 from ..mrd.header import Header
+from ..mrd.image_attributes import record_provenance
 from ..mri.arrays import Array, brightness
 from .simulated_scans import mapping_scan_of, scan_of
 
 
 def show_maps(options: Namespace, output: Path) -> None:
-    gadgets = Pipeline.load(options.config).set(options.set).gadgets()
+    pipeline = Pipeline.load(options.config).set(options.set)
+    gadgets = pipeline.gadgets()
     with new_output(output, options.force) as scratch:
         scan = mapping_scan_of(options)
         print(f"Simulating {len(scan.images)} contrasts at R = {options.acceleration:g}")
@@ -37,13 +40,15 @@ def show_maps(options: Namespace, output: Path) -> None:
         for name in (name for name in scan.maps if name in result):
             scores = map_scores(result[name][0], scan.maps[name], scan.tissue)
             print(f"{name:<7} median error {scores['error_percent']:.1f} %  bias {scores['bias_percent']:+.1f} %")
+        record_provenance(images[0], provenance_of(pipeline))
         writer_for(scratch, 0)(images, scratch, Header.parse(scan.xml))
     print(f"The maps came {seconds:.1f} s after the last readout. Wrote {output}")
 
 
 def show_movie(options: Namespace, output: Path) -> None:
     framing, label = {"Trajectory.spokes_per_frame": options.spokes}, Path(options.config).stem
-    chosen = Pipeline.load(options.config).set_where_present(framing).set(options.set).gadgets()
+    pipeline = Pipeline.load(options.config).set_where_present(framing).set(options.set)
+    chosen = pipeline.gadgets()
     with new_output(output, options.force) as scratch:
         print(f"Simulating {options.frames} frames of {options.spokes} spokes, at a matrix of {options.matrix or 256}")
         scan, truth = scan_of(options), list[Array]()
@@ -63,7 +68,8 @@ def show_movie(options: Namespace, output: Path) -> None:
             (255 * (movie / (1.4 * brightness(movie[-1]))).clip(0, 1)).astype(np.uint8)
             for movie in (*movies, np.array(truth))
         ]
-        save_movie(list(map(list, grey)), scratch, options.spokes * TR_MS, ["gridding", label, "truth"])
+        record_provenance(images[0], provenance_of(pipeline))
+        save_movie(list(map(list, grey)), scratch, options.spokes * TR_MS, ["gridding", label, "truth"], images[0].meta)
     print(f"A frame takes {options.spokes * TR_MS:.1f} ms to acquire. Wrote {output}")
 
 
