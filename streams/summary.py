@@ -72,7 +72,9 @@ def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
             "duration",
             f"{clock.seconds_between(stamps[0], stamps[-1]):.2f} s, in ticks of {1000 * clock.tick_s:g} ms",
         )
-    if header.noise_dependency:
+    if raw.attached_noise():
+        yield "noise", "from another measurement, saved with this one"
+    elif header.noise_dependency:
         yield "noise", "in another measurement; give its file to `recon --noise`"
 
 
