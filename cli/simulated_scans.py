@@ -17,16 +17,23 @@ from ..simulation.mapping_scan import MappingScan
 from ..simulation.radial import Protocol, SimulatedFrame
 from ..simulation.raw_scan import N_NOISE_READOUTS, RawScan
 from ..simulation.sources import load_cines
+from ..simulation.steady_state import SteadyState
 from ..simulation.truth import MAX_FRAMES
 
 
 def scan_of(options: Namespace) -> RawScan:
     angle = GOLDEN_ANGLE_DEG if options.angle is None else options.angle
-    protocol = Protocol(
-        options.matrix or 256, options.spokes, angle, snr=options.snr, frame_duration=options.spokes / 10
-    )
+    size, ideal = options.matrix or 256, options.physics == "ideal"
+    protocol = Protocol(size, options.spokes, angle, snr=options.snr, frame_duration=options.spokes / 10, ideal=ideal)
     cines = [load_cines([source])[0] for source in options.cine or ()]
-    return RawScan(protocol, options.frames, options.coils, options.seed, cines[0] if cines else None, cines[1:])
+    sequence = (
+        SteadyState("gre", options.field, flip_deg=10)
+        if options.physics == "gre"
+        else SteadyState("bssfp", options.field)
+    )
+    return RawScan(
+        protocol, options.frames, options.coils, options.seed, cines[0] if cines else None, cines[1:], sequence
+    )
 
 
 def is_mapping(options: Namespace) -> bool:

@@ -1,4 +1,4 @@
-"""A heartbeat of images to simulate scans from, and the procedural phantom."""
+"""A heartbeat of images to simulate scans from, and the procedural phantoms."""
 
 from dataclasses import dataclass
 
@@ -67,3 +67,19 @@ def phantom(rng: np.random.Generator, size: int = 256, n_phases: int = 24) -> Ci
             image = paint(image, muscle, at, (0.012, 0.012))
         frames.append(image * texture)
     return Cine(np.array(frames, np.float32), "phantom")
+
+
+def bottle_phantom(rng: np.random.Generator, size: int = 256) -> Cine:
+    """A still bottle, as for quality assurance, with tubes, rods, plates and grids of holes."""
+    y, x = np.meshgrid(*[positions(size).astype(np.float32)] * 2, indexing="ij")
+    radius = rng.uniform(0.2, 0.42) * size
+    bottle = np.clip(radius - np.hypot(y, x), 0, 1)
+    image = bottle * np.float32(rng.uniform(0.3, 1))
+    for _ in range(rng.integers(4, 20)):
+        (top, left), half = rng.uniform(-0.7, 0.7, 2) * radius, np.exp(rng.uniform(0, 3.2, 2))
+        plate = np.minimum(half[0] - np.abs(y - top), half[1] - np.abs(x - left))
+        pitch = rng.uniform(5, 14)
+        holes = pitch / 4 - np.hypot(y % pitch - pitch / 2, x % pitch - pitch / 2)
+        depth = [half[0] - np.hypot(y - top, x - left), plate, np.minimum(plate + 12, holes)][rng.integers(3)]
+        image += bottle * np.clip(depth + 0.5, 0, 1) * (rng.uniform(0, 1.2) * (rng.random() < 0.5) - image)
+    return Cine(image[None].astype(np.float32), "phantom")

@@ -14,6 +14,7 @@ from .cine import Cine, phantom
 from .radial import Protocol, SimulatedFrame, scan_frames
 from .receivers import channel_mixing, complex_noise
 from .scene import Scene
+from .steady_state import SteadyState
 
 N_NOISE_READOUTS = 32
 
@@ -29,10 +30,12 @@ class RawScan:
         seed: int = 0,
         cine: Cine | None = None,
         later: Sequence[Cine] = (),
+        sequence: SteadyState = SteadyState(),  # noqa: B008 (it is frozen)
     ) -> None:
         self.protocol, self.n_frames, self._rng = protocol, n_frames, np.random.default_rng(seed)
         cines = cine or phantom(self._rng, protocol.size), *later
-        self._scenes = [Scene(each, protocol.size, self._rng, varied=False) for each in cines]
+        physics = None if protocol.ideal else sequence
+        self._scenes = [Scene(each, protocol.size, self._rng, varied=False, sequence=physics) for each in cines]
         self._maps = self._scenes[0].coil_maps(n_channels)
         self.xml = radial_header_xml((protocol.size,) * 2, (360, 360, 8), len(self._maps), TR_MS)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..mri.arrays import Array, positions, root_sum_of_squares
+from ..mri.gaussian import complex_normal
 from .cine import smooth_field
 
 NODES = 64  # across twice the field of view
@@ -10,7 +11,7 @@ NODES = 64  # across twice the field of view
 
 def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Gaussian noise of unit power."""
-    return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] * np.float32(0.5**0.5)
+    return complex_normal(shape, rng) * np.float32(0.5**0.5)
 
 
 def random_maps(n_coils: int, rng: np.random.Generator) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from ..mri.arrays import Array
-from .cine import Cine, phantom
+from .cine import Cine, bottle_phantom, phantom
 
 PHANTOM = "phantom"
 N_PHANTOMS = 12
@@ -27,7 +27,8 @@ def load_cines(sources: Sequence[str]) -> list[Cine]:
     cines: list[Cine] = []
     for source in sources:
         if source == PHANTOM:
-            cines += [phantom(np.random.default_rng([7, number])) for number in range(N_PHANTOMS)]
+            kinds = phantom, bottle_phantom
+            cines += [kind(np.random.default_rng([7, number])) for kind in kinds for number in range(N_PHANTOMS)]
             continue
         path = Path(source)
         if not path.exists():
