@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import ismrmrd
 import numpy as np
 
 from ..mrd.readouts import is_imaging
 from ..mri.arrays import Array
+from ..mri.realtime.device_fitting import Disc
 
 Message = Any  # one of the classes below, or ismrmrd's Acquisition, Waveform or Image
 
@@ -23,6 +24,11 @@ class Notice:
     text: str
 
 
+class TrackedDevice(NamedTuple):
+    disc: Disc
+    active: bool  # it has its own channel, so it is in no image until `ImageFinish` draws it
+
+
 @dataclass
 class Frame:
     """The spokes of one image."""
@@ -31,6 +37,9 @@ class Frame:
     trajectory: Array  # (spokes, samples, 2): (kx, ky) in cycles per pixel of the recon matrix
     heads: list[ismrmrd.AcquisitionHeader]  # one a spoke
     restart: bool = False  # the first frame of a plane: nothing earlier may show in its image
+    # Readouts carry neither of these.
+    mixing: Array | complex = 1  # the matrix or number that the channels have been multiplied by since `Trajectory`
+    devices: tuple[TrackedDevice, ...] = ()
 
     def after(self, earlier: "Frame | None") -> "Frame":
         """With the spokes of `earlier` ahead of its own, if they have the same coils and length."""
@@ -46,7 +55,8 @@ class Frame:
 
     def images(self, pixels: Array, **fields: Any) -> "CoilImages":
         """`pixels` with the geometry, counters and time stamps of the last spoke."""
-        return CoilImages(pixels, ismrmrd.ImageHeader.from_acquisition(self.heads[-1]), self.restart, **fields)
+        head = ismrmrd.ImageHeader.from_acquisition(self.heads[-1])
+        return CoilImages(pixels, head, self.restart, devices=self.devices, **fields)
 
     def to_readouts(self, to_encoded: Array) -> Iterator[ismrmrd.Acquisition]:
         """`to_encoded` converts (kx, ky) to cycles per encoded pixel."""
@@ -82,6 +92,7 @@ class CoilImages:
     restart: bool = False
     mask: Array | None = None  # (ky, kx): how much of each cell of k-space the frame's spokes cover
     meta: dict[str, Any] = field(default_factory=dict)
+    devices: tuple[TrackedDevice, ...] = ()
 
     def with_pixels(self, pixels: Array) -> "CoilImages":
         """The same frame with other pixels, (coils, y, x) or (y, x)."""
@@ -90,6 +101,9 @@ class CoilImages:
     def to_image(self) -> ismrmrd.Image:
         pixels = self.pixels if self.mask is None else np.concatenate([self.pixels, self.mask[None]])
         meta = self.meta | {"KOSTAL_Restart": int(self.restart), "KOSTAL_LastChannelIsMask": int(self.mask is not None)}
+        if self.devices:
+            rows = [(*disc[:3], abs(disc.signal), active) for disc, active in self.devices]
+            meta["KOSTAL_Discs"] = np.ravel(rows).tolist()
         pixels = np.ascontiguousarray(pixels[:, None], np.complex64 if np.iscomplexobj(pixels) else np.float32)
         return ismrmrd.Image(self.head, meta=ismrmrd.Meta(meta), data=pixels)
 
@@ -99,9 +113,10 @@ class CoilImages:
             raise ValueError("a 3-D image reached a gadget for 2-D images")
         meta, pixels = dict(image.meta), image.data[:, 0]
         restart, masked = (str(meta.pop(key, 0)) == "1" for key in ("KOSTAL_Restart", "KOSTAL_LastChannelIsMask"))
-        return cls(
-            pixels[:-1] if masked else pixels, image.getHead(), restart, pixels[-1].real if masked else None, meta
-        )
+        rows = np.array(meta.pop("KOSTAL_Discs", []), float).reshape(-1, 5)
+        devices = tuple(TrackedDevice(Disc(*row[:4]), bool(row[4])) for row in rows)
+        pixels, mask = (pixels[:-1], pixels[-1].real) if masked else (pixels, None)
+        return cls(pixels, image.getHead(), restart, mask, meta, devices)
 
 
 def series_of(message: Message) -> tuple[int, int, int] | None:
