@@ -1,6 +1,9 @@
+import math
+import statistics
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import ismrmrd
@@ -26,6 +29,7 @@ from .radial.slow_turning import FrameGatherer
 MAX_SERIES = 128
 MAX_CHANNELS = 256
 MAX_SAMPLES = 8192
+ONSET = 5  # times the last frame's peaks; no bolus and no change of plane comes near it
 QUIET_FRAMES = 30  # between two notices of folding
 MAX_TURN_SPOKES = 64  # a plane that follows another's longer run is taken to be scanned by itself
 
@@ -111,6 +115,7 @@ class _Series:
         self._waiting: list[tuple[Spokes, Array]] = []  # for the angle step
         self._radii = np.zeros(0)  # of spokes without a trajectory, in cycles per field of view
         self._has_echo = self._restart = self._has_dropped = self._told_corrupt = False
+        self._peak = math.inf  # the median of the last frame
         self._is_radial = self._header.trajectory != "cartesian"
         self._factors: dict[tuple[object, ...], tuple[float, Array]] = {}
         self._n_folded, self._n_quiet, self._gain = 0, QUIET_FRAMES, 0.0
@@ -143,7 +148,7 @@ class _Series:
         yield from self._tell_folding(spokes.n_folded, last)
         good = spokes.sound()
         self._has_dropped |= not all(good)
-        self._restart |= spokes.restart
+        self._restart |= spokes.restart or self._signal_begins(spokes, good)
         if any(good):
             spokes, self._restart = spokes.chosen(good, self._restart), False
             self._waiting.append((spokes, spokes.kspace()))
@@ -160,6 +165,13 @@ class _Series:
             yield Notice("readouts that are not finite, or far stronger than their neighbours, are being dropped")
         waiting, self._waiting = self._waiting, []
         yield from self._order.put(self, list(self._gathered(waiting)))
+
+    def _signal_begins(self, spokes: Spokes, good: list[bool]) -> bool:
+        """Whether these spokes end a stretch of mere noise, from which later gadgets have learnt nothing true."""
+        if not any(good):
+            return False
+        before, self._peak = self._peak, statistics.median(compress(spokes.peaks, good))
+        return self._peak > ONSET * before
 
     def _gathered(self, waiting: list[tuple[Spokes, Array]]) -> Iterator[tuple[int, Frame]]:
         for spokes, kspace in waiting:
