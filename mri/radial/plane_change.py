@@ -12,6 +12,8 @@ NEAR_CYCLES = 0.12  # per field of view: samples this close agree unless the obj
 MIN_CHANGE = 0.03  # of the energy compared; a beating heart and breathing stay below it
 SURE_CHANGE = 0.25  # unrelated planes differ by 0.3 to 1
 TIMES_USUAL = 6
+# Opposed fat can cancel water at k = 0. The energy compared then counts as this share of that within so many cycles.
+CENTRAL_SHARE, CENTRAL_CYCLES = 0.3, 2
 _RADII = np.linspace(-8, 8, 17, dtype=np.float32)  # cycles per field of view
 
 
@@ -76,14 +78,17 @@ def _changes(profiles: Array, along: Array, old_profiles: Array, old_along: Arra
             product = along[spoke, 0] * old_along[other, 0] + along[spoke, 1] * old_along[other, 1]
             if abs(product) > abs(cosine):
                 nearest, cosine = other, product
-        difference, both = 0.0, 1e-300
+        difference, both, central = 0.0, 1e-300, 0.0
         for place in range(len(_RADII)):
             radius = abs(_RADII[place])
-            if radius * np.sqrt(max(1 - cosine**2, 0)) <= NEAR_CYCLES:
-                for coil in range(profiles.shape[1]):
-                    new = np.complex128(profiles[spoke, coil, place])
-                    old = np.complex128(old_profiles[nearest, coil, -1 - place if cosine < 0 else place])
+            compared = radius * np.sqrt(max(1 - cosine**2, 0)) <= NEAR_CYCLES
+            for coil in range(profiles.shape[1] if compared or radius <= CENTRAL_CYCLES else 0):
+                new = np.complex128(profiles[spoke, coil, place])
+                old = np.complex128(old_profiles[nearest, coil, -1 - place if cosine < 0 else place])
+                energy = (radius + 0.25) * (new * np.conj(new) + old * np.conj(old)).real
+                central += energy if radius <= CENTRAL_CYCLES else 0
+                if compared:
                     difference += (radius + 0.25) * ((new - old) * np.conj(new - old)).real
-                    both += (radius + 0.25) * (new * np.conj(new) + old * np.conj(old)).real
-        changes[spoke] = difference / both
+                    both += energy
+        changes[spoke] = difference / max(both, CENTRAL_SHARE * central)
     return changes
