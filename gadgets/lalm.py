@@ -43,14 +43,14 @@ class Lalm(FrameGadget):
 
         def convert(frame: Frame) -> CoilImages | None:
             nonlocal window
-            sense = tracker(frame.kspace, frame.trajectory)
+            maps, scale = tracker.follow(frame.kspace, frame.trajectory)
             window = frame.after(window).last(self.profiles_per_frame * self.rotations_per_reconstruction)
             if next(numbers) % self.every:
                 return None
             ends = range(len(window.heads), 0, -self.profiles_per_frame)
             parts = [slice(max(0, end - self.profiles_per_frame), end) for end in reversed(ends)]
-            batch = [(window.kspace[:, part] / np.float32(sense.scale), window.trajectory[part]) for part in parts]
-            image = np.abs(solver(batch, sense.full.maps)[-1:]) * np.float32(sense.scale)
+            batch = [(window.kspace[:, part] / np.float32(scale), window.trajectory[part]) for part in parts]
+            image = np.abs(solver(batch, maps)[-1:]) * np.float32(scale)
             return frame.images(image, meta={"GADGETRON_ImageComment": LABEL})
 
         return convert

@@ -1,5 +1,6 @@
 """The array type, and the few image operations that every module shares."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,17 @@ def brightness(magnitude: Array) -> float:
     """The level of the brighter tissue in the middle of an image (y, x), and at least a fifth of its peak."""
     power = np.square(crop(magnitude, (-(-magnitude.shape[0] * 5 // 8), -(-magnitude.shape[1] * 5 // 8))), dtype=float)
     return max(float(np.sqrt(np.sum(power**2) / (power.sum() or 1))), 0.2 * float(magnitude.max()))
+
+
+def blurred(images: Array, sigma: float) -> Array:
+    """A Gaussian filter of small images (..., y, x), as two matrix products."""
+    return _blur(images.shape[-2], sigma) @ images @ _blur(images.shape[-1], sigma).T
+
+
+@lru_cache(maxsize=64)
+def _blur(size: int, sigma: float) -> Array:
+    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(size), np.arange(size)) / sigma) ** 2).round(6)
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
 def padded(shape: Shape, multiple: int) -> Shape:

@@ -56,11 +56,15 @@ class Calibration:
         share = min(1, len(points) / min(MEMORY_SPOKES, 0.75 * self.n_spokes))
         self.images = images if share == 1 or not self.images.size else self.images + share * (images - self.images)
 
+    def central(self, extent: float) -> Array:
+        """The coil images over the central `extent` fields of view."""
+        return crop(self.images, (round(extent * self.cells),) * 2)
+
     def maps(self, extent: float) -> Array:
         """Coarse coil maps of unit length over the central `extent` fields of view. They hold the smooth phase."""
-        images = crop(self.images, (round(extent * self.cells),) * 2)
+        images = self.central(extent)
         magnitude = root_sum_of_squares(images)
         return images / np.maximum(magnitude, 1e-6 * magnitude.max() + np.finfo(np.float32).tiny)
 
     def scale(self) -> float:
-        return brightness(root_sum_of_squares(crop(self.images, (self.cells, self.cells))))
+        return brightness(root_sum_of_squares(self.central(1)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Shape
+from .adaptive_maps import AdaptiveMaps
 from .calibration import Calibration
 from .coil_maps import CoilMaps
 from .trajectory import central_samples, density_weights
@@ -42,8 +43,10 @@ def n_early(n_spokes: int, share: float) -> int:
 class SenseTracker:
     """Call it with each frame of one plane, then `learn`, which can wait until the image has gone out."""
 
-    def __init__(self, shape: Shape, early_share: float = 1) -> None:
+    def __init__(self, shape: Shape, early_share: float = 1, adaptive: bool = False) -> None:
+        """`adaptive` maps leave the tissue's own phase in the image. The others take up all that they resolve."""
         self.shape, self.early_share = shape, early_share
+        self._adaptive = AdaptiveMaps() if adaptive else None
         self._calibration = Calibration(shape)
         self._pending: tuple[Array, Array] | None = None
         self._scale = self._last_scale = 0.0
@@ -60,14 +63,19 @@ class SenseTracker:
 
     def __call__(self, kspace: Array, trajectory: Array, coarse: SenseProblem | None = None) -> SenseFrame:
         """Give `coarse` if it has been worked out already."""
-        self.learn()
-        settled, self._pending = self.settled, (kspace, trajectory)
-        if not settled:
-            self.learn()
+        self.follow(kspace, trajectory)
         early = n_early(len(trajectory), self.early_share)
         coarse = coarse or self.coarse(kspace[:, :early], trajectory[:early])
         rescale, self._last_scale = self.rescale, self._scale
         return SenseFrame(self._problem(kspace, trajectory, 1), coarse, self._scale or 1.0, rescale)
+
+    def follow(self, kspace: Array, trajectory: Array) -> tuple[CoilMaps, float]:
+        """Take in a frame, for its maps and scale alone."""
+        self.learn()
+        settled, self._pending = self.settled, (kspace, trajectory)
+        if not settled:
+            self.learn()
+        return self._maps[0], self._scale or 1.0
 
     def coarse(self, kspace: Array, trajectory: Array) -> SenseProblem:
         inner = central_samples(trajectory, 0.25 - 2 / max(self.shape))
@@ -85,14 +93,16 @@ class SenseTracker:
         pending, self._pending = self._pending, None
         if pending is None:
             return
-        later = (
-            bool(self._scale) and self._calibration.n_spokes >= SETTLING_SPOKES and self._n_skipped < LATER_EVERY - 1
-        )
+        settling = not self._scale or self._calibration.n_spokes < SETTLING_SPOKES
+        later = not settling and self._n_skipped < LATER_EVERY - 1
         self._calibration.add(*pending, later)
         if later:
             self._n_skipped += 1
             return
-        coarse = self._calibration.maps(MAP_EXTENT)
+        if self._adaptive:
+            coarse = self._adaptive(self._calibration.central(MAP_EXTENT), settling)
+        else:
+            coarse = self._calibration.maps(MAP_EXTENT)
         self._maps = [CoilMaps(coarse, (self.shape[0] // step, self.shape[1] // step), MAP_EXTENT) for step in (1, 2)]
         for maps in self._maps:
             maps.by_rows  # noqa: B018 (worked out now, rather than while the next image is awaited)
