@@ -30,6 +30,7 @@ class Gadget:
     """
 
     takes: ClassVar[type | None] = None  # Frame, CoilImages or ismrmrd.Image, where it works on those
+    gives: ClassVar[type | None] = None  # the same, where it turns what it takes into something else
     per_series: ClassVar[bool] = True  # one instance for each slice, set and contrast
     whole_scan: ClassVar[bool] = False  # it needs every readout and no image may be dropped, however late
     scan: Scan = field(init=False, repr=False, compare=False)

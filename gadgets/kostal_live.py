@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,16 +11,18 @@ from ..models.reconstructors import LiveReconstructor
 from ..models.runtime import Device, load_model
 from ..mri.compute.operations import fft_flops, projection_flops
 from ..mri.realtime.beat_memory import MIN_LAG, BeatMemory
-from ..mri.realtime.device_tracking import draw_points
+from ..mri.realtime.prediction_error import MisfitWatch
 from .gadget import FrameGadget
-from .messages import CoilImages, Frame
+from .messages import CoilImages, Frame, Message, TrackedDevice
 from .properties import setting
+from .radial.data_fit import fit_meta, with_fit_notices
 
 
 @dataclass
 class KostalLive(FrameGadget):
     """The data-consistent recurrent network: spokes in, one coil-combined image out."""
 
+    gives = CoilImages
     model: ModelName = setting("kostal_live", "An installed model's name or, on the command line, an .onnx file.")
     device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
     output: Literal["magnitude", "complex", "phase"] = setting(
@@ -29,15 +31,21 @@ class KostalLive(FrameGadget):
     early_share: float = setting(
         1.0, "Of a frame's spokes. The coarse stage takes only these, and runs while the rest arrive.", 0.5, 1
     )
-    points: bool = setting(True, "Draw small moving objects, such as a catheter's tip, that the network leaves out.")
+    points: bool = setting(True, "Track and draw small moving devices, such as a catheter's tip.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._model = load_model(self.model, "kostal_live", self.device)
         self.provider = self._model.provider
 
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        self._watch = MisfitWatch()
+        return with_fit_notices(super().process(messages))
+
     def follow_plane(self) -> Callable[[Frame], CoilImages]:
-        self._reconstruct = LiveReconstructor(self._model, self.scan.header.shape, self.early_share, self.points)
+        self._reconstruct = LiveReconstructor(
+            self._model, self.scan.header.shape, self.early_share, self.points, self._watch
+        )
         self.scan.early_share = min(self.scan.early_share, self.early_share)
         return self._convert
 
@@ -46,7 +54,8 @@ class KostalLive(FrameGadget):
             image = self._reconstruct.magnitude(frame.kspace, frame.trajectory)
         else:
             image = self._reconstruct(frame.kspace, frame.trajectory) * self._reconstruct.smooth_phase()
-        images = frame.images(image[None], meta={"KOSTAL_Provider": self.provider})
+        images = frame.images(image[None], meta={"KOSTAL_Provider": self.provider} | fit_meta(self._reconstruct.fit))
+        images.devices += tuple(TrackedDevice(disc, False) for disc in self._reconstruct.devices)
         if self.output == "phase":
             images.pixels, images.head.image_type = np.angle(images.pixels), ismrmrd.IMTYPE_PHASE
         return images
@@ -60,8 +69,7 @@ class KostalLive(FrameGadget):
     def warm_up(self) -> None:
         memory, images = BeatMemory((32, 32)), np.random.default_rng(0).random((MIN_LAG + 3, 32, 32), np.float32)
         for image in images:
-            memory(image)
-        draw_points(images[0], np.zeros((0, 3)), images[1], images[2], np.zeros((1, 1, 2)), np.ones((1, 1)))
+            memory(np.stack([image, image]), image)
 
     def flops(self, frame: Frame) -> float:
         shape = self.scan.header.shape

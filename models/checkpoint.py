@@ -13,7 +13,7 @@ from .kostal.network import KostalNetwork, KostalSettings
 from .live.network import LiveNetwork, LiveSettings
 from .pgds.score_network import ScoreNetwork, ScoreSettings
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "checkpoint.safetensors"
 Network = LiveNetwork | KostalNetwork | ScoreNetwork
 _NETWORKS: dict[type, Any] = {LiveSettings: LiveNetwork, KostalSettings: KostalNetwork, ScoreSettings: ScoreNetwork}
@@ -58,14 +58,17 @@ class Checkpoint:
         if _KEY not in metadata:
             raise ValueError(f"{path} was not written by `kostal train`: it has no `{_KEY}` metadata")
         description = json.loads(metadata[_KEY])
-        if description.get("format") not in (1, FORMAT):
+        if description.get("format") not in (2, FORMAT):
             raise ValueError(
-                f"{path} has checkpoint format {description.get('format')}; this version reads 1 and {FORMAT}"
+                f"{path} has checkpoint format {description.get('format')}; this version reads 2 and {FORMAT}"
             )
         kinds = {network.kind: settings for settings, network in _NETWORKS.items()}
         if description.get("kind") not in kinds:
             raise ValueError(f"{path} holds a network of kind {description.get('kind')}; known: {', '.join(kinds)}")
         settings = {name: tuple(v) if isinstance(v, list) else v for name, v in description["settings"].items()}
+        migrating = description["format"] == 2 and description["kind"] == LiveNetwork.kind
+        if migrating:
+            settings["equivariant"] = False
         try:
             network = build_network(kinds[description["kind"]](**settings))
         except TypeError as error:
@@ -73,8 +76,8 @@ class Checkpoint:
         weights = {
             name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)
         }
-        if description["format"] == 1 and isinstance(network, LiveNetwork):
-            weights = network.forecast_weights() | weights
+        if migrating and isinstance(network, LiveNetwork):
+            weights = network.phase_weights() | weights
         found, wanted = (
             {name: tuple(t.shape) for name, t in state.items()} for state in (weights, network.state_dict())
         )

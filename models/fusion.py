@@ -5,17 +5,16 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 from numba.np.unsafe import ndarray
 
 from ..mri.arrays import Array
 from ..mri.compute.compiled import kernel, routine
 from ..mri.compute.threads import parallel_map
-from .pixel_rules import PixelRule
+from .pixel_rules import PixelRule, inlined
 
 # Pixels pass through a table with a row for each plane. Its constant width shows the compiler that rows do not overlap.
 CHUNK, WIDTH = 256, 264
-N_AROUND = 4
+N_AROUND = 8  # four neighbours, real and imaginary
 _first: Any = ndarray.to_fixed_tuple  # the first values of an array
 Stage = Callable[..., list[Any]]
 
@@ -45,7 +44,6 @@ def fused(rule: PixelRule, convolve: Stage) -> Stage:
 
 @lru_cache
 def _kernels(rule: PixelRule) -> tuple[Any, Any]:
-    inlined: Any = register_jitable(fastmath=True, error_model="numpy", forceinline=True)
     features, update = inlined(rule.features), inlined(rule.update)
     n_planes, n_fine, n_heads = sum(rule.channels), rule.n_fine, rule.n_fine + rule.n_shared
     first_head, neighbours = n_planes + N_AROUND, rule.neighbours
@@ -109,18 +107,19 @@ def _load(table: Array, images: tuple[Array, ...], place: tuple[int, ...], neigh
             for x in range(count):
                 table[row, x] = image[item, plane, y, left + x]
             row += 1
-    if neighbours:
-        image, one = images[0], np.uint64(1)
+    image, one = images[0], np.uint64(1)
+    for part in range(2 if neighbours else 0):
         for side, other in enumerate((y + 1, y - 1)):
             inside = 0 <= other < image.shape[2]
             for x in range(count):
-                table[row + side, x] = image[item, 0, other, left + x] if inside else 0
+                table[row + side, x] = image[item, part, other, left + x] if inside else 0
         for x in range(count - one):
-            table[row + 2, x] = image[item, 0, y, left + x + one]
+            table[row + 2, x] = image[item, part, y, left + x + one]
         for x in range(count - one):
-            table[row + 3, x + one] = image[item, 0, y, left + x]
-        table[row + 2, count - one] = image[item, 0, y, left + count] if left + count < image.shape[3] else 0
-        table[row + 3, 0] = image[item, 0, y, left - one] if left else 0
+            table[row + 3, x + one] = image[item, part, y, left + x]
+        table[row + 2, count - one] = image[item, part, y, left + count] if left + count < image.shape[3] else 0
+        table[row + 3, 0] = image[item, part, y, left - one] if left else 0
+        row += 4
 
 
 @routine

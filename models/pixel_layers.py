@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,10 +33,19 @@ def set_to_zero(*layers: nn.Module) -> None:
             nn.init.zeros_(parameter)
 
 
+def _neighbours(image: Tensor) -> list[Tensor]:
+    """Of each channel, below, above, right and left."""
+    return [
+        shifted
+        for border in functional.pad(image, (1, 1, 1, 1)).split(1, 1)
+        for shifted in (border[..., 2:, 1:-1], border[..., :-2, 1:-1], border[..., 1:-1, 2:], border[..., 1:-1, :-2])
+    ]
+
+
 class PixelStage(nn.Module):
     """(images..., hidden states...) -> (image, hidden state)."""
 
-    rule: ClassVar[PixelRule]
+    rule: PixelRule
 
     def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """(groups of features..., hidden states...) -> (heads, hidden state). A fine head has a channel a pixel."""
@@ -44,17 +53,14 @@ class PixelStage(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         rule, n_images = self.rule, len(self.rule.channels)
-        planes = [plane for image in inputs[:n_images] for plane in image.split(1, 1)]
-        around = None
-        if rule.neighbours:
-            border = functional.pad(planes[0], (1, 1, 1, 1))
-            around = border[..., 2:, 1:-1], border[..., :-2, 1:-1], border[..., 1:-1, 2:], border[..., 1:-1, :-2]
-        features = iter(rule.features(planes, around))
+        values = [channel for image in inputs[:n_images] for channel in image.split(1, 1)]
+        around = _neighbours(inputs[0]) if rule.neighbours else None
+        features = iter(rule.features(values, around))
         groups = [torch.cat(list(itertools.islice(features, count)), 1) for count in rule.groups]
         cells, hidden = self.convolve(*groups, *inputs[n_images:])
-        patch = planes[0].shape[2] // cells.shape[2]
+        patch = values[0].shape[2] // cells.shape[2]
         fine, shared = cells.contiguous().split([rule.n_fine * patch**2, rule.n_shared], 1)
         heads = functional.pixel_shuffle(fine, patch).split(1, 1) if rule.n_fine else ()
         if rule.n_shared:
             heads += functional.interpolate(shared, scale_factor=float(patch)).split(1, 1)
-        return torch.cat(rule.update(planes, around, heads), 1), hidden
+        return torch.cat(rule.update(values, around, heads), 1), hidden

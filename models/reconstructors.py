@@ -13,9 +13,11 @@ from ..mri.radial.coil_maps import enlarge
 from ..mri.radial.coverage import UnmeasuredFade
 from ..mri.radial.projection import Projection
 from ..mri.radial.sense import SenseFrame, SenseProblem, SenseTracker, n_early
+from ..mri.radial.trajectory import density_weights
 from ..mri.realtime.beat_memory import BeatMemory
-from ..mri.realtime.device_tracking import PointTracker, draw_points
-from .fusion import Stage
+from ..mri.realtime.device_fitting import Disc, disc_picture
+from ..mri.realtime.device_tracking import DeviceTracker
+from ..mri.realtime.prediction_error import DataFit, MisfitWatch, band_powers
 from .recurrence import (
     RUNAWAY,
     CoarseEstimate,
@@ -25,31 +27,44 @@ from .recurrence import (
     estimate_coarse,
     finish_live,
     predict,
+    recall,
 )
 from .runtime import Model
 
 PATIENCE = 8  # once this many previews in a row have differed from their frames, only one in as many is tried
 
 
+class _Coarse(NamedTuple):
+    problem: SenseProblem
+    estimate: CoarseEstimate
+    errors: Array  # of the prediction, at the problem's samples
+
+
 class _Previewed(NamedTuple):
     kspace: Array
     trajectory: Array
-    problem: SenseProblem
-    estimate: CoarseEstimate
+    coarse: _Coarse
 
 
 class LiveReconstructor:
-    """Spokes in, a coil-combined complex image of `shape` out. `prepare` and `preview` only move work ahead in time."""
+    """Spokes in, a coil-combined complex image of `shape` out. `prepare` and `preview` only move work ahead in time.
 
-    def __init__(self, model: Model, shape: Shape, early_share: float = 1, points: bool = True) -> None:
-        self.model, self.shape = model, shape
+    After a frame, `fit` says how well its spokes were predicted. While they misfit, the image is their plain gridding.
+    A `watch` carries that verdict over from the plane before.
+    """
+
+    def __init__(
+        self, model: Model, shape: Shape, early_share: float = 1, points: bool = True, watch: MisfitWatch | None = None
+    ) -> None:
+        self.model, self.shape, self.fit = model, shape, DataFit(0, False)
         *self._coarse_stages, self._full_stage, _ = model.stages
-        self._tracker = SenseTracker(padded(shape, model.multiple), early_share)
+        self._sense = SenseTracker(padded(shape, model.multiple), early_share, model.settings["equivariant"])
         first = self._afresh()
         self._prediction: Callable[[], Prediction] = lambda: first
         self._previewed: _Previewed | None = None
         self._n_missed = 0
-        self._points = PointTracker() if points else None
+        self._tracking, self._devices, self._watch = points, DeviceTracker(), watch or MisfitWatch()
+        self._watch.new_plane()
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
@@ -59,6 +74,11 @@ class LiveReconstructor:
         """The same call, for the image's magnitude."""
         return root_sum_of_squares(self._advance(kspace, trajectory))
 
+    @property
+    def devices(self) -> list[Disc]:
+        """Those that are drawn in the last image."""
+        return [] if self.fit.misfit else self._devices.discs
+
     def smooth_phase(self) -> Array:
         """The unit phasors (y, x) that give the last image the phase of the first coil."""
         maps = self._frame.full.maps
@@ -66,7 +86,7 @@ class LiveReconstructor:
 
     def prepare(self) -> None:
         """Get on with what needs none of the next frame's spokes. A second core is at the forecast already."""
-        self._tracker.learn()
+        self._sense.learn()
         if n_free() == 1:
             self._prediction()
 
@@ -75,66 +95,80 @@ class LiveReconstructor:
         prediction = self._prepared()
         if self._n_missed > PATIENCE and self._n_missed % PATIENCE:
             self._n_missed += 1
-        elif self._tracker.settled:
-            problem = self._tracker.coarse(kspace, trajectory)
-            self._previewed = _Previewed(
-                kspace, trajectory, problem, self._estimate_coarse(prediction, problem, self._tracker.rescale)
-            )
+        elif self._sense.settled:
+            problem = self._sense.coarse(self._devices.subtract(kspace, trajectory), trajectory)
+            coarse = self._estimate_coarse(prediction, problem, self._sense.rescale)
+            self._previewed = _Previewed(kspace, trajectory, coarse)
 
     def _advance(self, kspace: Array, trajectory: Array) -> Array:
-        prediction, previewed = self._prepared(), self._previewed
-        self._previewed = None
-        if previewed:
-            early = n_early(len(trajectory), self._tracker.early_share)
-            same = np.array_equal(previewed.trajectory, trajectory[:early]) and np.array_equal(
-                previewed.kspace, kspace[:, :early]
-            )
-            previewed, self._n_missed = (previewed, 0) if same else (None, self._n_missed + 1)
-        frame = self._frame = self._tracker(kspace, trajectory, previewed.problem if previewed else None)
-        estimate = previewed.estimate if previewed else self._estimate_coarse(prediction, frame.coarse, frame.rescale)
-        residual = self._finish(estimate)
+        prediction, coarse = self._prepared(), self._take_preview(kspace, trajectory)
+        anatomy = self._devices.subtract(kspace, trajectory)
+        frame = self._frame = self._sense(anatomy, trajectory, coarse.problem if coarse else None)
+        coarse = coarse or self._estimate_coarse(prediction, frame.coarse, frame.rescale)
+        encoding = Projection(trajectory, frame.full.maps)
+        errors = self._finish(coarse.estimate, encoding, self._tracking)
         if not np.vdot(self._state.image, self._state.image) < RUNAWAY**2 * self._state.image.size:
-            residual = self._finish(estimate := self._estimate_coarse(self._afresh(), frame.coarse, 1))
+            self._finish(self._estimate_coarse(self._afresh(), frame.coarse, 1).estimate, encoding, False)
         self._prediction = run_in_background(partial(self._forecast, self._state, frame))
-        planes = self._state.image[0].copy()
-        # The points stay out of the state, so that each frame's spokes must show them anew.
-        start, problem = estimate.state.image[0, 0], frame.full
-        if self._points and len(points := self._points(residual, start)):
-            draw_points(planes[0], points, residual, start, problem.trajectory, problem.weights)
-        planes *= np.float32(frame.scale * kspace.any())
-        return crop(planes, self.shape)
+        cycles = coarse.problem.trajectory * max(coarse.problem.maps.shape)
+        powers = band_powers(coarse.errors, coarse.problem.kspace, cycles, errors / 4)  # as coarse samples are scaled
+        self.fit = self._watch(*powers, len(trajectory))
+        if self.fit.misfit:
+            return crop(to_real_imag(encoding.adjoint(kspace * density_weights(trajectory))), self.shape)
+        image = self._state.image[0] * np.float32(frame.scale * kspace.any())
+        for disc in self.devices:
+            where, picture = disc_picture(disc, image.shape[1:])
+            image[(slice(None), *where)] += to_real_imag(picture)
+        return crop(image, self.shape)
 
-    def _finish(self, estimate: CoarseEstimate) -> Array:
-        """Run the full stage, and return the real part of its residual."""
-        residual = _residual(self._frame.full)(estimate.state.image)
-        self._state = finish_live(estimate, self._full_stage, residual)
-        return residual[0, 0]
+    def _take_preview(self, kspace: Array, trajectory: Array) -> _Coarse | None:
+        """Its work, if this frame begins with exactly the previewed spokes."""
+        previewed, self._previewed = self._previewed, None
+        if previewed is None:
+            return None
+        early = n_early(len(trajectory), self._sense.early_share)
+        same_places = np.array_equal(previewed.trajectory, trajectory[:early])
+        same = same_places and np.array_equal(previewed.kspace, kspace[:, :early])
+        self._n_missed = 0 if same else self._n_missed + 1
+        return previewed.coarse if same else None
+
+    def _finish(self, estimate: CoarseEstimate, encoding: Projection, tracking: bool) -> Array:
+        """Run the full stage, and return the errors that the estimate left at the frame's samples."""
+        problem, image = self._frame.full, estimate.state.image[0]
+        residual, errors = encoding.residual_real_imag(image, problem.kspace, problem.weights)
+        if tracking and (change := self._devices.update(self._frame, errors, residual, image)) is not None:
+            residual += to_real_imag(encoding.adjoint(change * problem.weights))
+        self._state = finish_live(estimate, self._full_stage, residual[None])
+        return errors
 
     def _prepared(self) -> Prediction:
-        self._tracker.learn()
+        self._sense.learn()
         return self._prediction()
 
-    def _estimate_coarse(self, prediction: Prediction, problem: SenseProblem, rescale: float) -> CoarseEstimate:
+    def _estimate_coarse(self, prediction: Prediction, problem: SenseProblem, rescale: float) -> _Coarse:
+        encoding, errors = Projection(problem.trajectory, problem.maps), []
+
+        def residual(images: Array) -> Array:
+            image, own_errors = encoding.residual_real_imag(images[0], problem.kspace, problem.weights)
+            errors.append(own_errors)
+            return image[None]
+
         factor = None if rescale == 1 else np.float32(rescale)
-        return estimate_coarse(prediction, self._coarse_stages, _residual(problem), factor)
+        return _Coarse(problem, estimate_coarse(prediction, self._coarse_stages, residual, factor), errors[0])
 
     def _afresh(self) -> Prediction:
-        shape, zeros = self._tracker.shape, partial(np.zeros, dtype=np.float32)
-        self._forecast = _Forecaster(self.model.stages[-1], shape)
+        shape, zeros = self._sense.shape, partial(np.zeros, dtype=np.float32)
+        self._forecast = _Forecaster(self.model, shape)
         blank = blank_live(zeros, 1, shape, self.model.hidden_layout)
-        return predict(blank, self.model.stages[-1], zeros((1, 3, *shape)), fft)
+        return predict(blank, self.model.stages[-1], zeros((1, 6, *shape)), fft)
 
 
 class _Forecaster:
-    def __init__(self, stage: Stage, shape: Shape) -> None:
-        self._stage, self._memory, self._fade = stage, BeatMemory(shape), UnmeasuredFade(shape)
+    def __init__(self, model: Model, shape: Shape) -> None:
+        self._model, self._memory, self._fade = model, BeatMemory(shape), UnmeasuredFade(shape)
 
     def __call__(self, state: LiveState, frame: SenseFrame) -> Prediction:
         if (fade := self._fade(frame.full.trajectory)) is not None:
             state = state._replace(image=to_real_imag(fft.ifft2(fft.fft2(from_real_imag(state.image)) * fade)))
-        return predict(state, self._stage, self._memory(state.image[0, 0], frame.scale)[None], fft)
-
-
-def _residual(problem: SenseProblem) -> Callable[[Array], Array]:
-    encoding = Projection(problem.trajectory, problem.maps)
-    return lambda planes: encoding.residual_real_imag(planes[0], problem.kspace, problem.weights)[None]
+        recalled = recall(self._memory, state.image[0], frame.scale, self._model.settings["equivariant"])
+        return predict(state, self._model.stages[-1], recalled[None], fft)

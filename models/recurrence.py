@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..mri.arrays import Array, root_sum_of_squares
 from ..mri.realtime.bands import Bands
+from ..mri.realtime.beat_memory import BeatMemory
 
 MEAN_RATE = 0.1
 # An image whose root mean square is this many times its scale has lost touch with the data, as on pure noise.
@@ -15,7 +17,7 @@ def _blank(zeros: Callable[..., Any], batch: int, shape: Sequence[int], channels
 
 
 class LiveState(NamedTuple):
-    """After a frame. `image` is (batch, 2, y, x), in units of the running scale; the other images are real parts."""
+    """After a frame. Images are (batch, 2, y, x), real and imaginary, in units of the running scale."""
 
     image: Any
     earlier: Any  # the frame before
@@ -32,7 +34,7 @@ class Prediction(NamedTuple):
     """Before a frame: all that can be worked out without its spokes."""
 
     state: LiveState  # with the new forecast, means and hidden state
-    expected: Any  # (batch, 2, y, x)
+    expected: Any
     bands: Bands  # of `expected`
     coarse_expected: Any
     coarse_forecast: Any
@@ -49,8 +51,13 @@ def blank_live(
     zeros: Callable[..., Any], batch: int, shape: Sequence[int], hidden: Sequence[Sequence[int]]
 ) -> LiveState:
     """The state before the first frame. `hidden` gives each hidden state's channels and pixels a cell."""
-    layouts = [(2, 1), (1, 1), (1, 1), (1, 1), hidden[1], (1, 2), (1, 2), (1, 2), hidden[0]]
+    layouts = [(2, 1)] * 4 + [hidden[1]] + [(2, 2)] * 3 + [hidden[0]]
     return LiveState(*(_blank(zeros, batch, shape, *layout) for layout in layouts))
+
+
+def recall(memory: BeatMemory, image: Array, scale: float, equivariant: bool) -> Array:
+    """Beats are matched by the magnitude of the `image` (2, y, x), or by its real part if it is taken to be real."""
+    return memory(image, root_sum_of_squares(image) if equivariant else image[0], scale)
 
 
 def _halved(images: Any) -> Any:
@@ -65,15 +72,13 @@ def _halved(images: Any) -> Any:
 
 def predict(state: LiveState, stage: Callable[..., Any], recalled: Any, fft: Any) -> Prediction:
     """The forecast `stage`, on what a `BeatMemory` has `recalled`. `fft` is SciPy's module or PyTorch's."""
-    real = state.image[:, :1]
-    forecast, hidden = stage(real, state.earlier, state.forecast, recalled, state.hidden)
-    expected = state.image * 1
-    expected[:, :1] += forecast
+    forecast, hidden = stage(state.image, state.earlier, state.forecast, recalled, state.hidden)
+    expected = state.image + forecast
     bands = Bands(expected, fft)
     state = state._replace(
         forecast=forecast,
         hidden=hidden,
-        mean=state.mean + MEAN_RATE * (real - state.mean),
+        mean=state.mean + MEAN_RATE * (state.image - state.mean),
         coarse_mean=state.coarse_mean + MEAN_RATE * (state.coarse - state.coarse_mean),
     )
     return Prediction(state, expected, bands, bands.coarse(), _halved(forecast))
@@ -102,12 +107,10 @@ def estimate_coarse(
         coarse, coarse_hidden = stage(
             coarse, residual(coarse), earlier, coarse_mean, coarse_forecast, coarse_hidden, state.hidden
         )
-        earlier = start[:, :1]
+        earlier = start
     image = prediction.bands.with_coarse(coarse, rescale)
-    before, expected, mean, forecast = scaled(
-        state.image[:, :1], prediction.expected[:, :1], state.mean, state.forecast
-    )
-    state = LiveState(image, before, forecast, mean, state.hidden, coarse[:, :1], earlier, coarse_mean, coarse_hidden)
+    before, expected, mean, forecast = scaled(state.image, prediction.expected, state.mean, state.forecast)
+    state = LiveState(image, before, forecast, mean, state.hidden, coarse, earlier, coarse_mean, coarse_hidden)
     return CoarseEstimate(state, expected)
 
 

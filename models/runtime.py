@@ -16,9 +16,10 @@ import onnxruntime
 from ..mri.compute.threads import N_THREADS, n_free
 from .fusion import Stage, fused
 from .library import MODELS
-from .pixel_rules import rules_of
+from .live.rules import live_rules
+from .pixel_rules import IMAGE, KSPACE
 
-FORMAT = 2
+FORMAT = 3
 METADATA_KEY = "kostal"
 N_INPUTS = 6
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
@@ -101,8 +102,8 @@ def model_of(
     metadata = json.loads(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
     if not metadata:
         raise ValueError(f"{name} has no `{METADATA_KEY}` metadata; make it with `kostal export`")
-    if metadata.get("format") not in (1, FORMAT):
-        raise ValueError(f"{name} has model format {metadata.get('format')}; this version reads 1 and {FORMAT}")
+    if metadata.get("format") not in (2, FORMAT):
+        raise ValueError(f"{name} has model format {metadata.get('format')}; this version reads 2 and {FORMAT}")
 
     kind, provider = metadata["kind"], session.get_providers()[0]
     has_hidden = len(session.get_outputs()) > 1
@@ -124,17 +125,18 @@ def model_of(
         return [output.numpy(), *hidden]
 
     stages: list[Stage] = [partial(run, stage) for stage in range(metadata["n_stages"])]
-    if metadata["format"] == 1:
-        stages = _without_forecast(stages) if kind == "kostal_live" else stages
-    elif rules := rules_of(kind, len(stages)):
-        stages = [fused(rule, stage) for rule, stage in zip(rules, stages, strict=True)]
-    return Model(kind, stages, metadata["hidden_layout"], metadata["multiple"], metadata["settings"], provider)
+    settings = metadata["settings"]
+    if kind == "kostal_live":
+        if metadata["format"] == 2:
+            settings["equivariant"] = False
+            stages[:-1] = [partial(_without_phase_layers, stage) for stage in stages[:-1]]
+        stages = list(map(fused, live_rules(len(stages), settings["equivariant"]), stages))
+    elif kind == "kostal":
+        stages = list(map(fused, (KSPACE, IMAGE), stages))
+    return Model(kind, stages, metadata["hidden_layout"], metadata["multiple"], settings, provider)
 
 
-def _without_forecast(stages: list[Stage]) -> list[Stage]:
-    """Files of format 1 hold their pixel rules themselves, and neither make nor take a forecast."""
-
-    def update(stage: Stage, *inputs: Any) -> list[Any]:
-        return stage(*inputs[:4], *inputs[5:])
-
-    return [*(partial(update, stage) for stage in stages), lambda image, *others: [np.zeros_like(image), others[-1]]]
+def _without_phase_layers(stage: Stage, first: Any, second: Any, _third: Any, *hidden_states: Any) -> list[Any]:
+    """An update of format 2 has neither the third group of features nor the last three heads."""
+    heads, hidden = stage(first, second, *hidden_states)
+    return [np.pad(heads, [(0, 0), (0, 3), (0, 0), (0, 0)]), hidden]

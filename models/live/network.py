@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..pixel_layers import PixelStage, head, set_to_zero, stem
-from ..pixel_rules import FORECAST, LIVE
+from .rules import forecast_rule, update_rule
 
 PATCH = 4  # the networks see 4 x 4 pixels as one cell
 
@@ -20,6 +20,7 @@ class LiveSettings:
     coarse_hidden: int = 16
     hidden: int = 16
     forecast_width: int = 32
+    equivariant: bool = True  # to phase; false takes the image to be nearly real
 
     def __post_init__(self) -> None:
         widths = self.width, self.deep_width, self.coarse_hidden, self.hidden, self.forecast_width
@@ -34,13 +35,16 @@ def _doubled(values: Tensor) -> Tensor:
 class LiveStage(PixelStage):
     """One update of the image, from its residual, the past and a GRU."""
 
-    rule = LIVE
-
-    def __init__(self, width: int, deep: int, hidden: int, other_hidden: int, coarse: bool) -> None:
+    def __init__(self, settings: LiveSettings, width: int, coarse: bool) -> None:
         super().__init__()
+        self.rule, deep = update_rule(settings.equivariant), settings.deep_width
+        hidden, other_hidden = settings.hidden, settings.coarse_hidden
+        if coarse:
+            hidden, other_hidden = other_hidden, hidden
         self.stem = nn.Conv2d(8, width, PATCH, PATCH)
         nn.init.constant_(self.stem.bias, 0.5)  # type: ignore[arg-type]
         self.forecast_stem = nn.Conv2d(2, width, PATCH, PATCH, bias=False)
+        self.phase_stem = nn.Conv2d(4, width, PATCH, PATCH, bias=False)
         self.recall = nn.Conv2d(hidden, width, 1, bias=False)
         self.coarse, self.consult = coarse, nn.Conv2d(other_hidden, hidden, 1)
         self.encode = nn.Conv2d(width, width, 3, padding=1)
@@ -54,13 +58,15 @@ class LiveStage(PixelStage):
         self.gate_head = nn.Conv2d(width, PATCH**2, 1)
         self.step_head = nn.Conv2d(width, 2 * PATCH**2, 1)
         self.filter_head, self.extra_head = nn.Conv2d(width, 4, 1), nn.Conv2d(width, 2, 1)
+        self.phase_head = nn.Conv2d(width, 3, 1)
         # Training starts from the plain residual update.
         set_to_zero(self.forecast_stem, self.gate_head, self.step_head, self.filter_head, self.extra_head)
+        set_to_zero(self.phase_stem, self.phase_head)
 
     def convolve(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         *groups, hidden, other = inputs
         # tanh keeps outliers from upsetting the recurrence.
-        weight = 4 * torch.cat([self.stem.weight, self.forecast_stem.weight], 1)
+        weight = 4 * torch.cat([self.stem.weight, self.forecast_stem.weight, self.phase_stem.weight], 1)
         seen = stem(list(map(torch.tanh, groups)), weight, self.stem.bias)
         # `other` is the hidden state of the other resolution.
         advice = self.consult(functional.avg_pool2d(other, 2)) if self.coarse else _doubled(self.consult(other))
@@ -74,16 +80,15 @@ class LiveStage(PixelStage):
         fine = functional.relu(fine + self.decode(fine))
         hidden = hidden + torch.sigmoid(self.update(fine)) * (torch.tanh(self.candidate(fine)) - hidden)
         layers = (self.gate_head, 0.25, -0.7), (self.step_head, 0.03, 0), (self.filter_head, 0.3, 0)
-        return torch.tanh(head(fine, *layers, (self.extra_head, 0.3, 0))), hidden
+        return torch.tanh(head(fine, *layers, (self.extra_head, 0.3, 0), (self.phase_head, 0.3, 0))), hidden
 
 
 class ForecastStage(PixelStage):
     """How far the next frame will follow the earlier beat. It runs while that frame's spokes are being acquired."""
 
-    rule = FORECAST
-
-    def __init__(self, width: int, hidden: int) -> None:
+    def __init__(self, settings: LiveSettings) -> None:
         super().__init__()
+        self.rule, width, hidden = forecast_rule(settings.equivariant), settings.forecast_width, settings.hidden
         self.stem = nn.Conv2d(8, width, PATCH, PATCH)
         self.recall = nn.Conv2d(hidden, width, 1, bias=False)
         self.down = nn.ModuleList(nn.Conv2d(width, width, 2, 2) for _ in range(2))
@@ -113,17 +118,9 @@ class LiveNetwork(nn.Module):
         super().__init__()
         self.settings = settings
         self.hidden_layout = [(settings.coarse_hidden, 2 * PATCH), (settings.hidden, PATCH)]
-        self.stages = nn.ModuleList(
-            LiveStage(width, settings.deep_width, settings.coarse_hidden, settings.hidden, coarse=True)
-            for width in settings.coarse_widths
-        )
-        self.stages.append(
-            LiveStage(settings.width, settings.deep_width, settings.hidden, settings.coarse_hidden, coarse=False)
-        )
-        self.stages.append(ForecastStage(settings.forecast_width, settings.hidden))
+        self.stages = nn.ModuleList(LiveStage(settings, width, coarse=True) for width in settings.coarse_widths)
+        self.stages.extend([LiveStage(settings, settings.width, coarse=False), ForecastStage(settings)])
 
-    def forecast_weights(self) -> dict[str, Tensor]:
-        """Those that checkpoints of format 1 lack. Until they are trained, they change no image."""
-        last = f"stages.{len(self.stages) - 1}."
-        weights = self.state_dict().items()
-        return {name: w for name, w in weights if name.startswith(last) or "forecast_stem" in name or "extra" in name}
+    def phase_weights(self) -> dict[str, Tensor]:
+        """Those that checkpoints of format 2 lack. Until they are trained, they change no image."""
+        return {name: weight for name, weight in self.state_dict().items() if ".phase_" in name}

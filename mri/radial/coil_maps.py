@@ -64,6 +64,14 @@ class CoilMaps:
         maps = enlarge(self.coarse, self.shape, self.extent)
         return maps if self.support is None else maps * self.support
 
+    def at(self, y: float, x: float) -> Array:
+        """(coils,), at the pixel nearest to a place from the image's centre."""
+        rows, columns = (
+            _interpolator(n_nodes, size, self.extent)[:, min(max(round(place) + size // 2, 0), size - 1)]
+            for n_nodes, size, place in zip(self.coarse.shape[1:], self.shape, (y, x), strict=True)
+        )
+        return self.coarse @ columns @ rows
+
     def within(self, support: Array) -> "CoilMaps":
         """The same maps with another support, without enlarging them again."""
         maps = CoilMaps(self.coarse, self.shape, self.extent, support)
@@ -74,9 +82,9 @@ class CoilMaps:
     def _rows(self) -> list[Array]:
         enlarged = []
         for coarse, width in (self.coarse, self.shape[1]), (self.coarse.swapaxes(1, 2), self.shape[0]):
-            planes = np.ascontiguousarray(to_real_imag(coarse).swapaxes(1, 2))
-            wider = np.pad(_interpolator(planes.shape[-1], width, self.extent), ((0, 0), (0, -width % LANES)))
-            enlarged.append((planes.reshape(-1, planes.shape[-1]) @ wider).reshape(*planes.shape[:3], -1))
+            real_imag = np.ascontiguousarray(to_real_imag(coarse).swapaxes(1, 2))
+            wider = np.pad(_interpolator(real_imag.shape[-1], width, self.extent), ((0, 0), (0, -width % LANES)))
+            enlarged.append((real_imag.reshape(-1, real_imag.shape[-1]) @ wider).reshape(*real_imag.shape[:3], -1))
         return enlarged
 
     @cached_property

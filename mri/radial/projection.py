@@ -71,48 +71,50 @@ class Projection:
         ]
 
     def forward(self, image: Array) -> Array:
-        planes = self._supported(to_real_imag(image))
-        spectra = parallel_map(lambda coils: self._spectra(planes, coils), self.maps.n_coils)
+        real_imag = self._supported(to_real_imag(image))
+        spectra = parallel_map(lambda coils: self._spectra(real_imag, coils), self.maps.n_coils)
         return np.concatenate(spectra).take(self._modes, -1) * self._gain
 
     def adjoint(self, kspace: Array) -> Array:
         spectra = np.zeros((*kspace.shape[:2], self._n_grid), np.complex64)
         spectra[..., self._modes] = kspace * self._gain
-        return from_real_imag(self._summed(lambda coils: self._planes(spectra[coils], coils)))
+        return from_real_imag(self._summed(lambda coils: self._back_projected(spectra[coils], coils)))
 
     def residual_image(self, image: Array, kspace: Array, weights: Array) -> Array:
         """A^H W (kspace - A image), with the `weights` W of shape (spokes, samples)."""
-        return from_real_imag(self.residual_real_imag(to_real_imag(image), kspace, weights))
+        return from_real_imag(self.residual_real_imag(to_real_imag(image), kspace, weights)[0])
 
-    def residual_real_imag(self, planes: Array, kspace: Array, weights: Array) -> Array:
-        """The same on (2, y, x), real and imaginary."""
+    def residual_real_imag(self, real_imag: Array, kspace: Array, weights: Array) -> tuple[Array, Array]:
+        """The same on (2, y, x), real and imaginary; and kspace - A image."""
         if kspace.shape != (self.maps.n_coils, *self._gain.shape) or weights.shape != self._gain.shape:
             raise ValueError("the samples and weights do not fit the trajectory and the coil maps")
-        planes = self._supported(planes)
+        real_imag, errors = self._supported(real_imag), np.empty(kspace.shape, np.complex64)
         kspace, weights = np.ascontiguousarray(kspace, np.complex64), np.ascontiguousarray(weights, np.float32)
 
         def part(coils: slice) -> Array:
-            spectra = self._spectra(planes, coils)
-            to_weighted_errors(spectra, kspace[coils], weights, self._gain)
-            return self._planes(spectra, coils)
+            spectra = self._spectra(real_imag, coils)
+            to_weighted_errors(spectra, kspace[coils], weights, self._gain, errors[coils])
+            return self._back_projected(spectra, coils)
 
-        return self._summed(part)
+        return self._summed(part), errors
 
-    def _supported(self, planes: Array) -> Array:
+    def _supported(self, real_imag: Array) -> Array:
         """The kernels check no bounds, so the shape is checked here."""
-        if planes.shape != (2, *self.maps.shape):
-            raise ValueError(f"the image is {planes.shape[1:]}, but the coil maps are {self.maps.shape}")
-        return np.ascontiguousarray(planes if self.maps.support is None else planes * self.maps.support, np.float32)
+        if real_imag.shape != (2, *self.maps.shape):
+            raise ValueError(f"the image is {real_imag.shape[1:]}, but the coil maps are {self.maps.shape}")
+        return np.ascontiguousarray(
+            real_imag if self.maps.support is None else real_imag * self.maps.support, np.float32
+        )
 
     def _summed(self, part: Callable[[slice], Array]) -> Array:
         total = reduce(operator.iadd, parallel_map(part, self.maps.n_coils))
         return total if self.maps.support is None else total * self.maps.support
 
-    def _spectra(self, planes: Array, coils: slice) -> Array:
+    def _spectra(self, real_imag: Array, coils: slice) -> Array:
         grid = np.empty((coils.stop - coils.start, self._n_spokes, self._n_grid), np.complex64)
-        project(planes, *self._layouts, coils.start, *self._plans, grid)
+        project(real_imag, *self._layouts, coils.start, *self._plans, grid)
         return fft.fft(grid, overwrite_x=True)
 
-    def _planes(self, spectra: Array, coils: slice) -> Array:
+    def _back_projected(self, spectra: Array, coils: slice) -> Array:
         grid = fft.ifft(spectra, norm="forward", overwrite_x=True)
         return back_project(*self._layouts, coils.start, *self._plans, grid)

@@ -75,19 +75,19 @@ def plan(spokes: Array, steps: Array, middles: Array, height: int, width: int, n
 
 @kernel
 def project(
-    planes: Array, maps: RowMaps, turned_maps: RowMaps, first_coil: int, flat: Plan, steep: Plan, grid: Array
+    real_imag: Array, maps: RowMaps, turned_maps: RowMaps, first_coil: int, flat: Plan, steep: Plan, grid: Array
 ) -> None:
     """Fill `grid` (coils, spokes, cells) from the image (2, y, x)."""
-    view = planes
-    if planes.shape[2] % LANES:
+    view = real_imag
+    if real_imag.shape[2] % LANES:
         view = _blank_view(maps)
         for part in range(2):
-            for y in range(planes.shape[1]):
-                for x in range(planes.shape[2]):
-                    view[part, y, x] = planes[part, y, x]
+            for y in range(real_imag.shape[1]):
+                for x in range(real_imag.shape[2]):
+                    view[part, y, x] = real_imag[part, y, x]
     _project(view, maps, first_coil, flat, grid)
     view = _blank_view(turned_maps)
-    _transpose(planes, view, planes.shape[1], planes.shape[2])
+    _transpose(real_imag, view, real_imag.shape[1], real_imag.shape[2])
     _project(view, turned_maps, first_coil, steep, grid)
 
 
@@ -273,14 +273,15 @@ def _gather(profile: Array, used: Array, cells: Array, weights: Array, grid: Arr
 
 
 @kernel
-def to_weighted_errors(spectra: Array, kspace: Array, weights: Array, gain: Array) -> None:
-    """In place, from the model's spectra to those of W (kspace - model). One call, so that threads do not queue."""
+def to_weighted_errors(spectra: Array, kspace: Array, weights: Array, gain: Array, errors: Array) -> None:
+    """Fill `errors` with kspace - model, and turn the model's spectra into theirs, weighted. One call, so that threads
+    do not queue."""
     n_grid, n_samples = spectra.shape[2], kspace.shape[2]
     below = n_samples // 2
     for coil in range(len(spectra)):
         for spoke in range(spectra.shape[1]):
             for sample in range(n_samples):
                 mode, scale = sample - below + (n_grid if sample < below else 0), gain[spoke, sample]
-                error = kspace[coil, spoke, sample] - scale * spectra[coil, spoke, mode]
+                error = errors[coil, spoke, sample] = kspace[coil, spoke, sample] - scale * spectra[coil, spoke, mode]
                 spectra[coil, spoke, mode] = error * (scale * weights[spoke, sample])
             spectra[coil, spoke, n_samples - below : n_grid - below] = 0

@@ -16,13 +16,13 @@ def sampled_disc(shape: Shape) -> Array:
 
 
 class Bands:
-    """Of real planes (..., y, x) with sides that 4 divides. For tensors, `library` is torch.fft."""
+    """Of real images (..., y, x) with sides that 4 divides. For tensors, `library` is torch.fft."""
 
-    def __init__(self, planes: Any, library: Any = fft) -> None:
-        self._library, self._shape = library, (planes.shape[-2], planes.shape[-1])
+    def __init__(self, images: Any, library: Any = fft) -> None:
+        self._library, self._shape = library, (images.shape[-2], images.shape[-1])
         height, width = self._shape
         disc = sampled_disc(self._shape)[:, : width // 2 + 1]
-        self._spectrum = library.rfft2(planes, norm="forward") * (disc if library is fft else planes.new_tensor(disc))
+        self._spectrum = library.rfft2(images, norm="forward") * (disc if library is fft else images.new_tensor(disc))
         self._corners = [(..., rows, slice(width // 4)) for rows in (slice(height // 4), slice(1 - height // 4, None))]
 
     def coarse(self) -> Any:
@@ -33,7 +33,7 @@ class Bands:
         return self._library.irfft2(inner, norm="forward")
 
     def with_coarse(self, coarse: Any, gain: Any = None) -> Any:
-        """The planes times `gain`, with `coarse` as their inner half, and without the corners of k-space.
+        """The images times `gain`, with `coarse` as their inner half, and without the corners of k-space.
 
         No spoke reaches the corners, so whatever a recurrence put there would pile up from frame to frame.
         """

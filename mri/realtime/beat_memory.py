@@ -1,10 +1,8 @@
 """Earlier heartbeats, as a hint of what the next frame will show."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from ..arrays import Array, Shape
+from ..arrays import Array, Shape, blurred
 from ..compute.compiled import kernel
 from ..radial.coil_maps import enlarge
 from .warping import shifted
@@ -24,27 +22,27 @@ class BeatMemory:
     def __init__(self, shape: Shape) -> None:
         """16 divides the sides of `shape`."""
         self.shape, small = shape, (shape[0] // SHRINK, shape[1] // SHRINK)
-        self._images = np.zeros((FRAMES, *shape), np.float32)
+        self._images = np.zeros((FRAMES, 2, *shape), np.float32)
         self._small, self._changes = np.zeros((2, FRAMES, *small), np.float32)
         self._energies, self._sums = np.zeros(FRAMES), np.zeros((2, FRAMES))
         self._shifts = np.zeros((2, small[0] // NODE, small[1] // NODE), np.float32)
         self._n_frames = 0
 
-    def __call__(self, image: Array, scale: float = 1) -> Array:
-        """Remember the real `image`, which is in units of `scale`.
+    def __call__(self, image: Array, guide: Array, scale: float = 1) -> Array:
+        """Remember the `image` (2, y, x), which is in units of `scale`. Frames are matched by the real `guide` (y, x).
 
-        Returns (3, y, x): its counterpart in an earlier beat and the two frames after that; at first, itself.
+        Returns (6, y, x): the image's counterpart in an earlier beat and the two frames after that; at first, itself.
         """
         now, self._n_frames = self._n_frames, self._n_frames + 1
-        kept = np.multiply(image, np.float32(scale), out=self._images[now % FRAMES])
-        small = self._small[now % FRAMES] = _blurred(_shrunk(kept)[None], 0.7)[0]
+        np.multiply(image, np.float32(scale), out=self._images[now % FRAMES])
+        small = self._small[now % FRAMES] = blurred(_shrunk(guide) * np.float32(scale), 0.7)
         lag = self._lag(now, small)
         if lag is None:
-            return np.stack([image] * 3)
+            return np.concatenate([image] * 3)
         first, share = int(now - lag), (now - lag) % 1
         earlier = _between(self._small, first, share, 1, 1.0)[0]
         self._shifts = _aligned(earlier, small, enlarge(self._shifts, small.shape))
-        frames = _between(self._images, first, share, 3, 1 / float(scale))
+        frames = _between(self._images, first, share, 3, 1 / float(scale)).reshape(6, *self.shape)
         return shifted(frames, enlarge(SHRINK * self._shifts, self.shape))
 
     def _lag(self, now: int, small: Array) -> float | None:
@@ -63,19 +61,9 @@ class BeatMemory:
         return best + float(np.clip(0.5 * (after - before) / max(2 * at - before - after, 1e-9), -0.5, 0.5))
 
 
-def _blurred(images: Array, sigma: float) -> Array:
-    return _blur(images.shape[1], sigma) @ images @ _blur(images.shape[2], sigma).T
-
-
-@lru_cache(maxsize=64)
-def _blur(size: int, sigma: float) -> Array:
-    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(size), np.arange(size)) / sigma) ** 2).round(6)
-    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
-
-
 def _aligned(earlier: Array, small: Array, shifts: Array) -> Array:
     """One Lucas-Kanade step on a smooth field of shifts, from the `shifts` of the last frame."""
-    yy, xx, xy, y, x = _blurred(_moments(earlier, small, shifts), 1)
+    yy, xx, xy, y, x = blurred(_moments(earlier, small, shifts), 1)
     damping = 0.02 * (yy.mean() + xx.mean()) + 1e-100
     yy, xx = yy + damping, xx + damping
     found = np.array([xx * y - xy * x, yy * x - xy * y]) / (xx * yy - xy * xy)

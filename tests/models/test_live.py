@@ -1,4 +1,4 @@
-"""What `kostal_live` does around its network: previews, the beat memory, point tracking, and the compiled rules."""
+"""What `kostal_live` does around its network: previews, the beat memory, any phase, and the compiled rules."""
 
 import itertools
 import subprocess
@@ -20,12 +20,13 @@ from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.gadgets.gadget import Scan
 from kostal.models import pixel_rules
 from kostal.models.fusion import fused
+from kostal.models.live.rules import forecast_rule, update_rule
 from kostal.models.pixel_layers import PixelStage
 from kostal.models.reconstructors import LiveReconstructor
 from kostal.models.runtime import load_model
 from kostal.mrd.header import Header
+from kostal.mri.arrays import from_real_imag, to_real_imag
 from kostal.mri.realtime.beat_memory import BeatMemory
-from kostal.mri.realtime.device_tracking import PointTracker
 from kostal.mri.realtime.warping import shifted
 
 
@@ -78,7 +79,9 @@ def test_the_memory_recalls_the_next_frame_from_the_last_beat(drift):
     memory = BeatMemory((128, 128))
     for time in range(75):  # past the end of the ring, and at a scale that changes
         scale = 1e5 * (1 + time % 3)
-        recalled = memory(beating(time, drift) * np.float32(1e5 / scale), scale) * scale / 1e5
+        image = beating(time, drift) * np.float32(1e5 / scale)
+        real, imag = memory(np.stack([0.6 * image, -0.8 * image]), image, scale).reshape(3, 2, 128, 128).swapaxes(0, 1)
+        recalled = (0.6 * real - 0.8 * imag) * scale / 1e5
         if time < 9:
             np.testing.assert_allclose(recalled[1], beating(time, drift), atol=1e-5)
     now, coming, heart = beating(74, drift), beating(75, drift), np.s_[32:96, 32:96]
@@ -95,33 +98,6 @@ def test_shifting_matches_scipys_interpolation(seed):
     np.testing.assert_array_equal(shifted(images, shifts * 1e6), images)
 
 
-def test_a_path_is_found_where_no_single_peak_would_be_and_noise_gives_none():
-    rng, tracker, found = np.random.default_rng(0), PointTracker(), []
-    for frame in range(90):
-        residual = rng.standard_normal((128, 128), np.float32)
-        residual[40, 20 + frame] -= 5.5 * (30 <= frame < 60)
-        found.append(tracker(residual, np.zeros_like(residual)))
-    assert not any(len(points) for points in found[:31] + found[62:])
-    hits = [len(points) == 1 and np.allclose(points[0], [40, 20 + n, -1], atol=0.6) for n, points in enumerate(found)]
-    assert np.mean(hits[33:60]) > 0.9
-
-
-def test_a_moving_tip_is_drawn_in_its_own_frame():
-    trajectory, maps, readouts = scans.spokes(np.arange(400), 128), scans.coil_maps((64, 64), 8), []
-    places = [(38, 12 + n - 15) for n in range(40)]
-    for number, points in enumerate(trajectory.reshape(40, 10, 128, 2)):
-        image = scans.anatomy()
-        image[places[number]] += 0.6 * (number >= 20)
-        kspace = 1.5 * scans.dft(maps * image, points) + scans.noise((8, 10, 128), number)
-        readouts += scans.Radial(kspace.astype(np.complex64), points, image).readouts(first=10 * number)
-    drawn, plain = peers.movie(readouts), peers.movie(readouts, KostalLive__points=False)
-    np.testing.assert_array_equal(drawn[10:20], plain[10:20])
-    gain = np.vdot(plain[19], scans.anatomy()) / np.vdot(plain[19], plain[19])
-    heights = [[gain * (movie[n] - movie[19])[places[n]] for n in range(25, 40)] for movie in (drawn, plain)]
-    assert np.median(heights[0]) == pytest.approx(0.6, rel=0.3)
-    assert np.median(heights[0]) > np.median(heights[1])
-
-
 class _Given(PixelStage):
     def __init__(self, rule, cells):
         super().__init__()
@@ -132,9 +108,48 @@ class _Given(PixelStage):
         return (torch.tensor if torch.is_tensor(inputs[0]) else np.array)(self.cells), None
 
 
-@pytest.mark.parametrize("name", ["LIVE", "FORECAST", "KSPACE", "IMAGE"])
+RULES = {
+    "update": update_rule(True),
+    "forecast": forecast_rule(True),
+    "real update": update_rule(False),
+    "real forecast": forecast_rule(False),
+    "k-space": pixel_rules.KSPACE,
+    "image": pixel_rules.IMAGE,
+}
+
+
+@pytest.mark.parametrize("n_coils", [1, 4])
+def test_the_image_turns_with_the_phase_of_the_data_and_is_otherwise_the_same(n_coils):
+    """The maps take up a constant phase, so the network itself is turned too, under maps that stay."""
+    model, rng = load_model("kostal_live"), np.random.default_rng(0)
+    for stage, rule in zip(model.stages[1:], (update_rule(True), forecast_rule(True)), strict=True):
+        images = [0.2 * scans.noise((1, n // 2, 32, 32), seed) for seed, n in enumerate(rule.channels)]
+        layouts = model.hidden_layout[::-1][: 1 + rule.neighbours]
+        hidden = [rng.random((1, n, 32 // patch, 32 // patch), np.float32) for n, patch in layouts]
+        plain, turned = (
+            from_real_imag(stage(*(to_real_imag(x * turn).reshape(1, -1, 32, 32) for x in images), *hidden)[0])
+            for turn in (1, np.exp(2j))
+        )
+        np.testing.assert_allclose(turned, plain * np.exp(2j), atol=1e-4)
+    scan = scans.radial(140, n_coils)
+    plain, turned = (peers.movie(scan.changed(kspace=scan.kspace * turn).readouts()) for turn in (1, 1j))
+    np.testing.assert_allclose(turned, plain, atol=2e-3 * plain.max())
+
+
+def test_fat_of_the_opposite_sign_is_shown_as_well_as_water():
+    trajectory, errors = scans.spokes(np.arange(150), 128), []
+    fat = scans.disc((64, 64), 0, 0, 30) - scans.disc((64, 64), 0, 0, 26) + scans.disc((64, 64), 14, 12, 5)
+    for sign in 1, -1:
+        image = scans.anatomy() * (1 - fat) + 0.8 * sign * fat
+        kspace = 1.5 * scans.dft(scans.coil_maps((64, 64), 8) * image, trajectory) + scans.noise((8, 150, 128))
+        shown = peers.movie(scans.Radial(kspace.astype(np.complex64), trajectory, image).readouts())[-1]
+        errors.append(scans.error(shown, np.abs(image)))
+    assert errors[1] < min(0.1, 1.5 * errors[0])
+
+
+@pytest.mark.parametrize("name", RULES)
 def test_compiled_rules_match_pytorch_at_any_size(name):
-    rule, rng = getattr(pixel_rules, name), np.random.default_rng(0)
+    rule, rng = RULES[name], np.random.default_rng(0)
     for patch, n_cells in itertools.product((1, 3, 4, 8), (2, 130)):
         images = [rng.standard_normal((2, n, 3 * patch, n_cells * patch), np.float32) for n in rule.channels]
         cells = rng.standard_normal((2, rule.n_fine * patch**2 + rule.n_shared, 3, n_cells), np.float32)
