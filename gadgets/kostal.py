@@ -1,6 +1,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..models.flops import network_flops
 from ..models.kostal.reconstructor import KostalReconstructor
 from ..models.library import ModelName
@@ -11,6 +13,7 @@ from ..mri.radial.gridding import Gridder
 from .gadget import Gadget
 from .messages import CoilImages, Frame, Message
 from .properties import setting
+from .radial.data_fit import is_misfit
 
 
 @dataclass
@@ -38,7 +41,8 @@ class Kostal(Gadget):
                     raise ValueError(f"model {self.model} needs image sides that {self._model.multiple} divides")
                 if message.restart:
                     reconstruct = KostalReconstructor(self._model)
-                message = message.with_pixels(reconstruct(message.pixels, message.mask))
+                refined = reconstruct(message.pixels, message.mask)
+                message = message.with_pixels(np.abs(message.pixels) if is_misfit(message) else refined)
                 message.meta = message.meta | {"KOSTAL_Provider": self.provider}
             yield message
 
