@@ -15,6 +15,7 @@ import onnx
 import torch
 from onnx import TensorProto, helper
 
+from ..gadgets.chain.pipeline import Pipeline
 from ..models import runtime
 from ..models.checkpoint import Checkpoint, Network
 from ..models.kostal.reconstructor import KostalReconstructor
@@ -22,13 +23,12 @@ from ..models.live.network import LiveNetwork
 from ..models.pgds.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
 from ..models.pgds.score_network import ScoreNetwork
 from ..models.pixel_layers import PixelStage
-from ..models.pixel_rules import rules_of
 from ..models.reconstructors import LiveReconstructor
 from ..mri.arrays import Array
 from ..mri.radial.gridding import Gridder
 from ..simulation.cine import phantom
 from ..simulation.radial import Protocol
-from ..training.examples import plain_examples
+from ..training.examples import front_end, plain_examples
 
 OPSET, IR_VERSION = 18, 9
 N_CHECKED_FRAMES = 50
@@ -102,11 +102,9 @@ def disagreement(network: Network, content: bytes) -> float:
         noise = rng.standard_normal((len(sigma), 2 * network.settings.n_images, size, size), np.float32)
         noisy = LEVEL * phantom(rng, size, 1).frames + sigma * noise
         return _difference(*(model.stages[0](noisy, sigma)[0] for model in (original, exported)))
-    examples = list(
-        itertools.islice(
-            plain_examples(phantom(np.random.default_rng(0), size), Protocol(size, 5), 3, False, 0), N_CHECKED_FRAMES
-        )
-    )
+    gadgets = front_end(Pipeline.load(network.kind).gadgets(), 5, 3)
+    scan = plain_examples(phantom(np.random.default_rng(0), size), gadgets, Protocol(size, 5), 0)
+    examples = list(itertools.islice(scan, N_CHECKED_FRAMES))
     movies = []
     for model in original, exported:
         if isinstance(network, LiveNetwork):
@@ -151,8 +149,8 @@ def _examples(network: Network) -> list[tuple[torch.Tensor, ...]]:
     if isinstance(network, LiveNetwork):
         parts = [(2, [first, last])] * (n_stages - 2) + [(1, [last, first]), (1, [last])]
     return [
-        inputs(*((count, step) for count in rule.groups), *hidden)
-        for rule, (step, hidden) in zip(rules_of(network.kind, n_stages), parts, strict=True)
+        inputs(*((count, step) for count in stage.rule.groups), *hidden)
+        for stage, (step, hidden) in zip(network.stages, parts, strict=True)
     ]
 
 

@@ -2,6 +2,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from ..mri.compression import Region, RunningCompression
 from .gadget import FrameGadget
 from .messages import Frame
@@ -25,7 +27,11 @@ class CoilCompression(FrameGadget):
         self._compress = RunningCompression(
             self.scan.header.shape, self.n_coils, self.method, self.calibration_spokes, region, self.regularisation
         )
-        return lambda frame: replace(frame, kspace=self._compress(frame.kspace, frame.trajectory))
+        return self._convert
+
+    def _convert(self, frame: Frame) -> Frame:
+        kspace, basis = self._compress(frame.kspace, frame.trajectory), self._compress.basis
+        return frame if basis is None else replace(frame, kspace=kspace, mixing=np.dot(basis, frame.mixing))
 
     def preview(self, frame: Frame) -> Frame:
         return replace(frame, kspace=self._compress.apply(frame.kspace))

@@ -2,16 +2,18 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from ..gadgets.chain.pipeline import Pipeline
 from .examples import Example, Library, varied_examples
 from .recipes import Recipe
 
 N_RUNNING = 6  # so that consecutive steps see different anatomy
+N_POOLED = 40  # batches that await their reuse, so that a scan mostly comes back after hundreds of steps
 
 
 @dataclass
@@ -38,25 +40,33 @@ class Pieces:
         worker, n_workers = (info.id, info.num_workers) if info else (0, 1)
         rng = np.random.default_rng([*self.seed, self.step, worker])
         running: dict[int, Iterator[Piece]] = {}
+        pool: list[Iterator[Piece]] = []
         for turn in itertools.count():
             slot = turn % N_RUNNING
             if slot not in running or (piece := next(running[slot], None)) is None:
-                running[slot] = self._batch((worker, slot), self.step + turn * n_workers, rng)
+                if len(pool) > N_POOLED:
+                    running[slot] = pool.pop(rng.integers(N_POOLED))
+                else:
+                    batch = self._batch((worker, slot), self.step + turn * n_workers, rng)
+                    running[slot], *copies = (
+                        itertools.tee(batch, self.recipe.reuse) if self.recipe.reuse > 1 else [batch]
+                    )
+                    pool += copies
                 piece = next(running[slot])
-            yield piece
+            yield replace(piece, slot=(worker, slot))
 
     def _batch(self, slot: tuple[int, int], step: int, rng: np.random.Generator) -> Iterator[Piece]:
-        recipe = self.recipe
+        recipe, gadgets = self.recipe, Pipeline.load(self.recipe.pipeline).gadgets()
         size, n_coils = int(rng.choice(recipe.sizes_at(step))), int(rng.choice(recipe.coils))
-        density = rng.choice([1, rng.uniform(0.6, 1.4), rng.uniform(1.4, 3.2)], p=[0.55, 0.35, 0.1])
+        density = rng.choice([1, rng.uniform(0.6, 1.4), rng.uniform(1.4, 3.2)], p=[0.6, 0.3, 0.1])
         n_spokes = recipe.spokes or max(3, round(size / 25.6 * density))
         n_scans = max(1, min(recipe.batch, round(recipe.batch * (max(recipe.sizes) / size) ** 2)))
         scans = [
-            self.prepare(varied_examples(self.library, size, n_spokes, n_coils, rng.random() < recipe.rovir_share, rng))
-            for _ in range(n_scans)
+            self.prepare(varied_examples(self.library, gadgets, size, n_spokes, n_coils, rng)) for _ in range(n_scans)
         ]
         frames = zip(*scans, strict=True)
-        length = recipe.scan_frames * (1 if recipe.fixed_length else rng.uniform(0.3, 1.7))
+        # A few scans are long, so that errors which build up slowly are met.
+        length = recipe.scan_frames * (1 if recipe.fixed_length else 0.4 + rng.exponential(0.6))
         for number in range(max(1, round(length / recipe.frames))):
             n_unscored = 0 if number else recipe.warm_up_frames
             yield Piece(slot, not number, list(itertools.islice(frames, n_unscored + recipe.frames)), n_unscored)

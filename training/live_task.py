@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ..models.live.network import LiveNetwork
-from ..models.recurrence import RUNAWAY, LiveState, blank_live, estimate_coarse, finish_live, predict
-from ..mri.arrays import Array, to_real_imag
+from ..models.recurrence import RUNAWAY, LiveState, blank_live, estimate_coarse, finish_live, predict, recall
+from ..mri.arrays import Array, root_sum_of_squares, to_real_imag
 from ..mri.radial.sense import EARLY_SHARE, SenseFrame, SenseTracker
 from ..mri.realtime.beat_memory import BeatMemory
 from .examples import Example
@@ -29,16 +29,19 @@ class LiveRun(NamedTuple):
 class LiveExample:
     frame: SenseFrame
     truth: Array  # (2, y, x): the true coil images combined through the estimated maps
+    magnitude: Array  # (1, y, x): their root sum of squares, which owes nothing to the maps
     age: int
 
 
-def prepare_live(examples: Iterator[Example]) -> Iterator[LiveExample]:
+def prepare_live(examples: Iterator[Example], equivariant: bool) -> Iterator[LiveExample]:
     for example in examples:
         if not example.age:
-            tracker = SenseTracker(example.truth.shape[1:], EARLY_SHARE)
+            tracker = SenseTracker(example.truth.shape[1:], EARLY_SHARE, equivariant)
         frame = tracker(example.kspace, example.trajectory)
         truth = (frame.full.maps.dense().conj() * example.truth).sum(0) / frame.scale
-        yield LiveExample(frame, to_real_imag(truth), example.age)
+        yield LiveExample(
+            frame, to_real_imag(truth), root_sum_of_squares(example.truth)[None] / frame.scale, example.age
+        )
 
 
 def run_live(
@@ -51,7 +54,7 @@ def run_live(
     state, memories, recalled = run or LiveRun(
         blank_live(truth.new_zeros, len(batch), shape, network.hidden_layout),
         [BeatMemory(shape) for _ in batch],
-        truth.new_zeros(len(batch), 3, *shape),
+        truth.new_zeros(len(batch), 6, *shape),
     )
     frames = [example.frame for example in batch]
     rescale = stacked([np.full((1, 1, 1), frame.rescale, np.float32) for frame in frames], device)
@@ -63,8 +66,10 @@ def run_live(
     estimate = estimate_coarse(prediction, coarse, residual([frame.coarse for frame in frames]), rescale)
     state = finish_live(estimate, full, residual([frame.full for frame in frames])(estimate.state.image))
     memories = [memory if kept else BeatMemory(shape) for memory, kept in zip(memories, going_on, strict=True)]
-    shown = zip(memories, state.image[:, 0].detach().cpu().numpy(), frames, strict=True)
-    run = LiveRun(state, memories, stacked([memory(image, frame.scale) for memory, image, frame in shown], device))
-    image, true_image = (planes.square().sum(1, keepdim=True).add(1e-8).sqrt() for planes in (state.image, truth))
-    error = (image - true_image).square() + 0.25 * (state.image - truth).square().sum(1, keepdim=True)
+    shown = zip(memories, state.image.detach().cpu().numpy(), frames, strict=True)
+    earlier_beats = [recall(memory, image, frame.scale, network.settings.equivariant) for memory, image, frame in shown]
+    run = LiveRun(state, memories, stacked(earlier_beats, device))
+    image = state.image.square().sum(1, keepdim=True).add(1e-8).sqrt()
+    true_image = stacked([example.magnitude for example in batch], device)
+    error = (image - true_image).square() + 0.15 * (state.image - truth).square().sum(1, keepdim=True)
     return run, log_error(error) + structure_loss(image, true_image), image, true_image

@@ -1,10 +1,12 @@
 """The training loop: seeded, resumable, on a CPU or a GPU, and on several under `torchrun`."""
 
+import contextlib
 import copy
 import dataclasses
 import json
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from torch import Tensor, distributed
 from tqdm import tqdm
 
 from ..models.checkpoint import FILE_NAME, Checkpoint, Network, build_network
+from ..models.live.network import LiveSettings
 from ..simulation.cine import Cine
 from .muon import Muon
 from .prior_task import PriorTask
@@ -24,6 +27,17 @@ SAVE_EVERY_S = 60
 _UNAVERAGED = "Unaveraged/{}/weight"
 
 
+@contextlib.contextmanager
+def _without_denormals() -> Iterator[None]:
+    """They are slow, and the setting outlasts its caller."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_denormals()
 def train(
     recipe: Recipe | PriorRecipe,
     training: list[Cine],
@@ -105,7 +119,6 @@ def _join(device_name: str) -> tuple[int, torch.device]:
     if cuda and not torch.cuda.is_available():
         raise ValueError("PyTorch finds no CUDA device; use --device cpu")
     device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if cuda else torch.device("cpu")
-    torch.set_flush_denormal(True)
     if cuda:
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
@@ -131,9 +144,16 @@ def _starting_point(recipe: Recipe | PriorRecipe, path: Path, start_from: Path |
     if source is None:
         return Checkpoint(build_network(recipe.network))
     checkpoint = Checkpoint.load(source)
-    if checkpoint.network.settings != recipe.network:
+    settings = checkpoint.network.settings
+    if source != path and isinstance(settings, LiveSettings) and isinstance(recipe.network, LiveSettings):
+        settings = dataclasses.replace(settings, equivariant=recipe.network.equivariant)  # the weights fit either
+    if settings != recipe.network:
         raise ValueError(f"{source} holds {checkpoint.network.settings}, but the recipe asks for {recipe.network}")
-    return checkpoint if source == path else Checkpoint(checkpoint.network)
+    if source == path:
+        return checkpoint
+    network = build_network(settings)
+    network.load_state_dict(checkpoint.network.state_dict())
+    return Checkpoint(network)
 
 
 def _optimisers(network: Network, recipe: OptimiserSettings, saved: dict[str, Tensor]) -> list[torch.optim.Optimizer]:

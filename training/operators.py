@@ -14,19 +14,19 @@ from ..mri.radial.sense import SenseProblem
 
 class _ProjectedResidual(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, planes: Tensor, frames: Sequence[SenseProblem]) -> Tensor:
+    def forward(context: Any, real_imag: Tensor, frames: Sequence[SenseProblem]) -> Tensor:
         context.problems = [(Projection(frame.trajectory, frame.maps), frame) for frame in frames]
-        return _ProjectedResidual.apply_all(context.problems, planes, 1)
+        return _ProjectedResidual.apply_all(context.problems, real_imag, 1)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return _ProjectedResidual.apply_all(context.problems, gradient, 0), None  # A^H W A is its own adjoint
 
     @staticmethod
-    def apply_all(problems: list[tuple[Projection, SenseProblem]], planes: Tensor, data_weight: int) -> Tensor:
-        images = planes.detach().numpy()
+    def apply_all(problems: list[tuple[Projection, SenseProblem]], real_imag: Tensor, data_weight: int) -> Tensor:
+        images = real_imag.detach().numpy()
         results = [
-            encoding.residual_real_imag(image, frame.kspace * data_weight, frame.weights)
+            encoding.residual_real_imag(image, frame.kspace * data_weight, frame.weights)[0]
             for (encoding, frame), image in zip(problems, images, strict=True)
         ]
         return torch.from_numpy(np.array(results))
@@ -34,7 +34,7 @@ class _ProjectedResidual(torch.autograd.Function):
 
 def projected_residual(frames: Sequence[SenseProblem]) -> Callable[[Tensor], Tensor]:
     """On a CPU, by the operator that reconstruction uses. Images are (batch, 2, y, x)."""
-    return lambda planes: _ProjectedResidual.apply(planes, frames)
+    return lambda real_imag: _ProjectedResidual.apply(real_imag, frames)
 
 
 def exact_residual(frames: Sequence[SenseProblem], device: torch.device) -> Callable[[Tensor], Tensor]:
@@ -50,8 +50,8 @@ def exact_residual(frames: Sequence[SenseProblem], device: torch.device) -> Call
         for axis, size in zip((1, 0), maps.shape[2:], strict=True)
     )
 
-    def residual(planes: Tensor) -> Tensor:
-        coils = maps * torch.complex(planes[:, :1], planes[:, 1:])
+    def residual(real_imag: Tensor) -> Tensor:
+        coils = maps * torch.complex(real_imag[:, :1], real_imag[:, 1:])
         samples = (torch.einsum("bcyx,bxs->bcys", coils, across) * down[:, None]).sum(2)
         error = ((kspace - samples) * weights)[:, :, None] * down.conj()[:, None]
         image = (torch.einsum("bcys,bxs->bcyx", error, across.conj()) * maps.conj()).sum(1)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..evaluation.metrics import steady_scores
+from ..gadgets.chain.pipeline import Pipeline
 from ..models.live.network import LiveSettings
 from ..simulation.cine import Cine
 from ..simulation.radial import Protocol
@@ -31,7 +32,9 @@ def _detached(state: Any) -> Any:
 class RadialTask(torch.utils.data.IterableDataset):
     def __init__(self, recipe: Recipe, cines: list[Cine], seed: list[int], step: int) -> None:
         self.recipe, self._live = recipe, isinstance(recipe.network, LiveSettings)
-        self._prepare: Callable[..., Any] = prepare_live if self._live else prepare_kostal
+        self._prepare: Callable[..., Any] = prepare_kostal
+        if isinstance(recipe.network, LiveSettings):
+            self._prepare = partial(prepare_live, equivariant=recipe.network.equivariant)
         self._pieces = Pieces(Library(cines), recipe, self._prepare, seed, step)
         self._states: dict[tuple[int, int], Any] = {}
 
@@ -58,15 +61,15 @@ class RadialTask(torch.utils.data.IterableDataset):
             del self._states[self._slot]
 
     def validate(self, network: Any, cines: Sequence[Cine], step: int) -> dict[str, float]:
-        """Mean scores on up to two held-out cines, at the largest size trained on."""
+        """Mean scores on up to three held-out cines, at the largest size trained on."""
         recipe = self.recipe
         size = max(recipe.sizes + recipe.late_sizes)
         protocol = Protocol(size, recipe.spokes or max(3, round(size / 25.6)))
         cines = [cine for cine in cines if len(cine.frames) > 1] or cines
-        rows = []
-        for index in sorted({len(cines) // 3, 2 * len(cines) // 3}):
+        rows, gadgets = [], Pipeline.load(recipe.pipeline).gadgets()
+        for index in sorted({len(cines) * n // 4 for n in (1, 2, 3)}):
             state, pairs = None, []
-            examples = self._prepare(plain_examples(cines[index], protocol, 8, recipe.rovir_share >= 0.5, index))
+            examples = self._prepare(plain_examples(cines[index], gadgets, protocol, index))
             for example in itertools.islice(examples, VALIDATION_FRAMES):
                 state, _, image, truth = self._runner(step)(network, [example], state)
                 pairs.append(torch.cat([image, truth])[:, 0].cpu().numpy())

@@ -54,19 +54,20 @@ class Recipe(OptimiserSettings):
     scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step
     warm_up_frames: int = 0  # at the start of a scan, outside the loss
     fixed_length: bool = False
-    sizes: tuple[int, ...] = (96, 128)
-    late_sizes: tuple[int, ...] = (128, 160, 192, 256)  # for the last `late_share` of the steps
+    sizes: tuple[int, ...] = (128,)
+    late_sizes: tuple[int, ...] = (160, 192, 256)  # for the last `late_share` of the steps
     late_share: float = 0.15
     spokes: int = 0  # a frame; 0 varies them about 10 for a matrix of 256
-    coils: tuple[int, ...] = (4, 6, 6, 6, 8)  # virtual coils
-    rovir_share: float = 0.1
+    coils: tuple[int, ...] = (4, 4, 4, 4, 4, 4, 1, 2, 6)  # virtual coils
+    pipeline: str = "kostal_live"  # whose gadgets take each scan up to the network
+    reuse: int = 1  # how often a simulated scan is trained on; above 1, some gigabytes of them are kept
     kspace_only_share: float = 0  # of the steps, before the image module joins in
     # k-space log-magnitude, phase and centre-weighted L1; coil-image L2; MS-SSIM; gate consistency; log error
     loss_weights: tuple[float, ...] = (0, 0, 0, 0, 0, 0, 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in "frames", "scan_frames":
+        for name in "frames", "scan_frames", "reuse":
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name} must be positive")
         if not self.sizes or any(size < 64 or size % 32 for size in self.sizes + self.late_sizes):
@@ -82,12 +83,12 @@ class Recipe(OptimiserSettings):
 
 RECIPES: dict[str, Recipe | PriorRecipe] = {
     "kostal_live": Recipe(LiveSettings(), steps=9000, scan_frames=88),
-    "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), rovir_share=0.5),
+    "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), pipeline="kostal"),
     # 200 epochs of 237 clips of 20 frames. The text gives no loss weights; these make the five terms about equal.
     "paper": Recipe(
         PAPER_SIZE, steps=47_400, optimiser="adam", schedule="cyclic", learning_rate=6e-4, gradient_clip=0.8,
         batch=1, frames=12, scan_frames=12, warm_up_frames=8, fixed_length=True, sizes=(256,), late_sizes=(),
-        spokes=10, coils=(8,), rovir_share=0, kspace_only_share=0.5, loss_weights=(0.1, 0.03, 3, 30, 1, 1, 0),
+        spokes=10, coils=(8,), pipeline="gridding", kspace_only_share=0.5, loss_weights=(0.1, 0.03, 3, 30, 1, 1, 0),
     ),
     "pgds_prior": PriorRecipe(ScoreSettings(), steps=9000, batch=6, ema=0.999),
     # 100 epochs of 73,690 slices. The text gives no batch or image size.
