@@ -1,14 +1,15 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import ismrmrd
 import numpy as np
 
-from ..mrd.image_attributes import MAX_INTEGER, TISSUE_LEVEL, display_meta, typed
+from ..mrd.image_attributes import MAX_INTEGER, TISSUE_LEVEL, device_meta, display_meta, typed
 from ..mri.arrays import Array, brightness, crop
+from ..mri.realtime.device_fitting import disc_picture
 from .gadget import Gadget
-from .messages import CoilImages, Message
+from .messages import CoilImages, Message, TrackedDevice
 from .properties import setting
 
 WINDOW_FRAMES = 60
@@ -42,6 +43,7 @@ class ImageFinish(Gadget):
                 yield self._image(message, pixels * gain + offset, count, gain, offset, (offset, 2 * np.pi * gain))
                 continue
             now = brightness(np.abs(pixels[:, ::2, ::2]).max(0))
+            pixels = _with_active_devices(pixels, message.devices)  # afterwards, as they would darken the window
             age = 1 if message.restart or not level else min(age + 1, WINDOW_FRAMES)
             level += (now - level) / age
             # The gain stays as it is, so that brightness can be compared, unless the image is far out of range.
@@ -67,4 +69,14 @@ class ImageFinish(Gadget):
         head.version, head.field_of_view, head.image_series_index = 1, self.scan.header.fov_mm, self.series
         head.image_index, head.repetition = (count - 1) % 65535 + 1, (count - 1) % 65536
         meta = source.meta | display_meta(head, "Image", count, gain, window, offset)
+        meta |= device_meta(head, pixels.shape[1:], [(disc.x, disc.y) for disc, _ in source.devices])
         return ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels[:, None])
+
+
+def _with_active_devices(pixels: Array, devices: Sequence[TrackedDevice]) -> Array:
+    """Each shows where it is brighter than the first channel, which may hold it already."""
+    for disc in (disc for disc, active in devices if active):
+        (where, picture), pixels = disc_picture(disc, pixels.shape[1:]), pixels.copy()
+        shown = pixels[0][where]
+        np.copyto(shown, np.abs(picture), where=np.abs(picture) > np.abs(shown))
+    return pixels

@@ -1,7 +1,7 @@
 """The pixel types and meta attributes that Gadgetron and scanners expect of a finished image."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import ismrmrd
@@ -94,6 +94,19 @@ def is_of_mapping(image: ismrmrd.Image) -> bool:
     """Whether it is a map, or one of the contrasts that maps are fitted to."""
     timed = any(key in image.meta for key in ("KOSTAL_Level", "GADGETRON_TE", "GADGETRON_TI"))
     return timed or role_of(image) in DERIVED_ROLES
+
+
+def device_meta(
+    head: ismrmrd.ImageHeader, shape: Sequence[int], places: Sequence[tuple[float, float]]
+) -> dict[str, Any]:
+    """For devices at `places`, which are (x, y) in pixels from the centre of an image of `shape` (y, x)."""
+    if not places:
+        return {}
+    sides = np.array(shape[::-1])
+    offsets_mm = np.array(places) * np.array(head.field_of_view[:2]) / sides
+    positions_mm = np.array(head.position) + offsets_mm @ np.array([head.read_dir, head.phase_dir])
+    lists = {"KOSTAL_DevicePixels": np.array(places) + sides // 2, "KOSTAL_DevicePositions": positions_mm}
+    return {name: [f"{value:.2f}" for value in values.ravel()] for name, values in lists.items()}
 
 
 def roles_of(meta: Mapping[str, Any]) -> list[str]:

@@ -21,6 +21,7 @@
         </gadget>
         <gadget><classname>GradientDelays</classname></gadget>
         <gadget><classname>PlaneChange</classname></gadget>
+        <gadget><classname>ActiveDevices</classname></gadget>
         <gadget>
           <classname>CoilCompression</classname>
           <property name="method" value="svd"/>

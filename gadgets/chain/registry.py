@@ -12,6 +12,7 @@ SHIPPED = {
     "Trajectory": "trajectory",
     "GradientDelays": "gradient_delays",
     "PlaneChange": "plane_change",
+    "ActiveDevices": "active_devices",
     "CoilCompression": "coil_compression",
     "OuterVolumeRemoval": "outer_volume_removal",
     "KostalLive": "kostal_live",
