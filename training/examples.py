@@ -96,7 +96,7 @@ def varied_examples(
             plane = scan_frames(scene, maps, replace(protocol, first_spoke=int(rng.integers(10_000))), rng)
             yield from itertools.islice(plane, rng.geometric(1 / 400) + 8)
 
-    return _through(front_end(gadgets, n_spokes, n_coils), protocol, frames())
+    return through_front_end(front_end(gadgets, n_spokes, n_coils), protocol, frames())
 
 
 def plain_examples(cine: Cine, gadgets: Sequence[Gadget], protocol: Protocol, seed: int) -> Iterator[Example]:
@@ -104,10 +104,13 @@ def plain_examples(cine: Cine, gadgets: Sequence[Gadget], protocol: Protocol, se
     rng = np.random.default_rng(seed)
     scene = Scene(cine, protocol.size, rng, varied=False, margin=1.5)
     frames = scan_frames(scene, scene.coil_maps(16), protocol, rng)
-    return _through(front_end(gadgets, protocol.n_spokes), protocol, frames)
+    return through_front_end(front_end(gadgets, protocol.n_spokes), protocol, frames)
 
 
-def _through(gadgets: Sequence[Gadget], protocol: Protocol, frames: Iterable[SimulatedFrame]) -> Iterator[Example]:
+def through_front_end(
+    gadgets: Sequence[Gadget], protocol: Protocol, frames: Iterable[SimulatedFrame]
+) -> Iterator[Example]:
+    """The frames that the `gadgets` make of the simulated ones, each with its truth in their virtual coils."""
     sent: dict[int, SimulatedFrame] = {}
 
     def readouts() -> Iterator[ismrmrd.Acquisition]:

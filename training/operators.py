@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from ..mri.arrays import positions
+from ..mri.arrays import Array, positions
 from ..mri.radial.projection import Projection
 from ..mri.radial.sense import SenseProblem
+from .losses import stacked
 
 
 class _ProjectedResidual(torch.autograd.Function):
@@ -40,13 +42,17 @@ def projected_residual(frames: Sequence[SenseProblem]) -> Callable[[Tensor], Ten
 def exact_residual(frames: Sequence[SenseProblem], device: torch.device) -> Callable[[Tensor], Tensor]:
     """By a separable discrete Fourier transform, which is all matrix products and so suits a GPU."""
 
-    def batch(arrays: list[Any]) -> Tensor:
-        return torch.from_numpy(np.array(arrays)).to(device)
+    n_samples = max(frame.weights.size for frame in frames)
 
-    maps, weights = batch([f.maps.dense() for f in frames]), batch([f.weights for f in frames]).flatten(1)[:, None]
-    kspace, points = batch([f.kspace for f in frames]).flatten(2), batch([f.trajectory for f in frames]).flatten(1, 2)
+    def batch(arrays: list[Array]) -> Tensor:
+        """(..., spokes, samples) -> (batch, ..., samples). A shorter frame is filled up with samples of no weight."""
+        flat = [torch.from_numpy(array.reshape(*array.shape[:-2], -1)) for array in arrays]
+        return torch.stack([functional.pad(each, (0, n_samples - each.shape[-1])) for each in flat]).to(device)
+
+    maps, weights = stacked([f.maps.dense() for f in frames], device), batch([f.weights for f in frames])[:, None]
+    kspace, points = batch([f.kspace for f in frames]), batch([np.moveaxis(f.trajectory, -1, 0) for f in frames])
     down, across = (
-        torch.exp(-2j * torch.pi * points[:, None, :, axis] * torch.from_numpy(positions(size)).to(device)[:, None])
+        torch.exp(-2j * torch.pi * points[:, None, axis] * torch.from_numpy(positions(size)).to(device)[:, None])
         for axis, size in zip((1, 0), maps.shape[2:], strict=True)
     )
 

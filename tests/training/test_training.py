@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ from safetensors.torch import save_file
 
 from kostal.cli.main import main
 from kostal.export import onnx_export
+from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.models.checkpoint import Checkpoint, build_network
 from kostal.models.kostal.network import PAPER_SIZE, KostalSettings
 from kostal.models.library import MODELS
@@ -23,9 +25,12 @@ from kostal.models.runtime import load_model
 from kostal.mri.arrays import to_real_imag
 from kostal.mri.radial.sense import SenseTracker
 from kostal.simulation.cine import Cine, phantom
+from kostal.simulation.radial import Protocol, scan_frames
 from kostal.simulation.scene import Scene
 from kostal.simulation.sources import load_cines, split_by_subject
 from kostal.training import losses
+from kostal.training.batches import N_POOLED, Pieces
+from kostal.training.examples import Library, front_end, through_front_end
 from kostal.training.loop import train
 from kostal.training.operators import exact_residual, projected_residual
 from kostal.training.radial_task import RadialTask
@@ -55,6 +60,35 @@ def test_both_training_operators_and_their_gradients_match_the_exact_dft():
         (result * torch.tensor(to_real_imag(probe))).sum().backward()
         for found, expected in (result.detach(), oracle(image, problem.kspace)), (planes.grad, oracle(probe, 0)):
             assert np.linalg.norm(found[0].numpy() - expected) < 0.01 * np.linalg.norm(expected)
+
+
+def test_the_gpus_operator_takes_frames_of_unequal_size():
+    problems = [
+        SenseTracker((64, 64))(s.kspace, s.trajectory.astype(np.float32)).full for s in map(scans.radial, (10, 7))
+    ]
+    images = torch.tensor(to_real_imag(scans.anatomy() + 0j)).expand(2, -1, -1, -1)
+    found, expected = exact_residual(problems, torch.device("cpu"))(images), projected_residual(problems)(images)
+    assert (found - expected).norm() < 0.01 * expected.norm()
+
+
+@pytest.mark.parametrize("n_spokes", [4, 10])
+def test_examples_come_through_the_delay_and_drift_corrections_with_their_truth(n_spokes):
+    """Uncorrected, the spokes of this scan differ from those of its truth by a fifth or more."""
+    protocol, rng = Protocol(64, n_spokes, snr=300, drift_deg_per_s=60), np.random.default_rng(1)
+    scene = Scene(CINES[0], 64, rng, varied=False)
+    gadgets = front_end(Pipeline.load("kostal_live").gadgets(), n_spokes)
+    stream = through_front_end(gadgets, protocol, scan_frames(scene, scene.coil_maps(8), protocol, rng))
+    example = next(itertools.islice(stream, 30, None))
+    assert (example.age, len(example.kspace)) == (30, 4)
+    error = scans.dft(example.truth, example.trajectory) - example.kspace
+    assert np.linalg.norm(error) < 0.08 * np.linalg.norm(example.kspace)
+
+
+def test_a_reused_scan_comes_back_whole():
+    recipe = replace(RECIPES["kostal_live"], **TINY, scan_frames=2, fixed_length=True, reuse=2)
+    pieces = list(itertools.islice(Pieces(Library(CINES), recipe, iter, [0], 0), N_POOLED + 5))
+    assert all(piece.first for piece in pieces)
+    assert len({id(piece.frames) for piece in pieces}) < len(pieces)
 
 
 def test_training_improves_on_the_untrained_network(tmp_path):
