@@ -2,7 +2,8 @@
 
     python tests/benchmarks/fidelity.py ../shared/data/cine/test/SCD0000401_sax04.npz -o fidelity
 
-Each event is planted in a breathing scan of a short-axis cine: 256 x 256 over 360 mm, 16 channels, blood SNR 60.
+Each event is planted in a breathing scan of a short-axis cine: 256 x 256 over 360 mm, 16 channels, blood SNR 60,
+bSSFP at 1.5 T.
 It writes a strip of pictures for each event. Exit status 1 if the first pipeline misses a target.
 """
 
@@ -20,7 +21,9 @@ from kostal.evaluation.movies import frame_errors, heart, shading
 from kostal.gadgets.arrays import reconstruct
 from kostal.mri.arrays import root_sum_of_squares
 from kostal.mri.radial.gridding import Gridder
+from kostal.simulation.devices import draw_marker, draw_tube
 from kostal.simulation.radial import Protocol, scan_frames
+from kostal.simulation.receivers import complex_noise
 from kostal.simulation.scene import Scene
 from kostal.simulation.sources import load_cines
 
@@ -123,7 +126,7 @@ def catheter(cine, pipelines, folder):
     for name, sign in ("bright", 1), ("dark", -1):
 
         def edit(image, number, sign=sign):
-            return image * (1 + sign * (10 <= number < n_with) * disc(image.shape, path[number] + 64))
+            return image * (1 + sign * (10 <= number < n_with) * disc(image.shape, path[min(number, 104)] + 64))
 
         trial = Trial(cine, 105, edit=edit)
         movies = [trial.movie(pipeline) for pipeline in pipelines]
@@ -144,6 +147,49 @@ def catheter(cine, pipelines, folder):
             if pipeline == pipelines[0]:
                 holds &= np.mean(misses <= 1) >= 0.95 and heights[n_with + 3 :].max() < usual / true + 0.1
         save_strip(folder / f"{name}.png", [*movies, trial.truth], [30, 40, 50, 60, 69, 70, 72, 90], centre)
+    return holds
+
+
+def wire_and_marker(cine, pipelines, folder):
+    """A bright guidewire, 1 mm wide and a quarter turn out of phase, and a marker that dephases 6 mm, circle in the
+    blood. Each is scored by the share of its true change of the image that is shown."""
+    plain, holds = Trial(cine, 60), True
+    centre, _ = blood_pool(plain.truth)
+    angles, bend = np.arange(60) * TIP_STEP / CIRCLE, np.linspace(0, 1.2, 60)
+    path = 64 + centre + CIRCLE * np.stack([np.sin(angles), np.cos(angles)], 1)
+    shaft = 30 * np.stack([np.sin(bend), 1 - np.cos(bend)], 1)
+    drawings = {
+        "guidewire": lambda image, at: draw_tube(image, at + shaft, 0.5 / PIXEL_MM, 2.5j * image[tuple(centre + 64)]),
+        "marker": lambda image, at: draw_marker(image, at, 3 / PIXEL_MM, 0),
+    }
+    for name, draw in drawings.items():
+
+        def edit(image, number, draw=draw):
+            draw(image, path[min(number, 59)])
+            return image
+
+        trial = Trial(cine, 60, edit=edit)
+        movies, without = [trial.movie(pipeline) for pipeline in pipelines], plain.truth * plain.peak / trial.peak
+        true = (trial.truth - without)[WARM_UP:]
+        for pipeline, movie in zip(pipelines, movies, strict=True):
+            share = np.vdot((movie - without)[WARM_UP:], true) / np.vdot(true, true)
+            print(f"{name}, {pipeline}: {share:.0%} of its contrast")
+            holds &= pipeline != pipelines[0] or 0.5 <= share <= 1.2
+        save_strip(folder / f"{name}.png", [*movies, trial.truth], np.arange(20, 60, 5), centre)
+    return holds
+
+
+def steadiness(cine, pipelines, _folder):
+    """The error late in a 40 s scan at 128 x 128, under a drifting phase, and a second after a start without signal."""
+    long, drifting = Trial(cine, 1200, Protocol(128)), Trial(cine, 60, Protocol(drift_deg_per_s=90))
+    plain, late, holds = Trial(cine, 60), Trial(cine, 60), True
+    late.kspace[:, :100] = complex_noise(late.kspace[:, :100].shape, np.random.default_rng(1))
+    for pipeline in pipelines:
+        errors = np.square(long.movie(pipeline) - long.truth).mean((1, 2))
+        usual, *others = (t.scores(t.movie(pipeline)[40:], slice(40, None))[1] for t in (plain, drifting, late))
+        ratios = errors[-240:].mean() / errors[WARM_UP : WARM_UP + 240].mean(), *(np.array(others) / usual)
+        print("{}: MSE after 40 s {:.2f}, with drift {:.2f}, after noise {:.2f} of the usual".format(pipeline, *ratios))
+        holds &= pipeline != pipelines[0] or (ratios[0] <= 1.1 and max(ratios[1:]) <= 1.3)
     return holds
 
 
@@ -194,7 +240,7 @@ def bolus(cine, pipelines, folder):
     centre, pool = blood_pool(Trial(cine, 25).truth)
     time = np.maximum(np.arange(90) - 50, 0) / 10
     rise, mask = (time * np.exp(1 - time)) ** 2, np.pad(ndimage.gaussian_filter(pool * 1.0, 1.5), 64)
-    trial, holds = Trial(cine, 90, edit=lambda image, n: image * (1 + rise[n] * mask)), True
+    trial, holds = Trial(cine, 90, edit=lambda image, n: image * (1 + rise[min(n, 89)] * mask)), True
     movies, true_curve = [trial.movie(pipeline) for pipeline in pipelines], trial.truth[:, pool].mean(1)
     for pipeline, movie in zip(pipelines, movies, strict=True):
         off = np.abs(movie[:, pool].mean(1) - true_curve)[50:].max() / np.ptp(true_curve[50:])
@@ -225,7 +271,7 @@ def sweep(cine, pipelines, _folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (catheter, spots, rhythm, bolus, sweep)}
+    parts = {part.__name__: part for part in (catheter, wire_and_marker, spots, steadiness, rhythm, bolus, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cine")
     parser.add_argument("-o", "--output", type=Path, required=True)
