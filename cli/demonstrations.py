@@ -15,7 +15,7 @@ from ..gadgets.arrays import TR_MS, run_messages
 from ..gadgets.chain.joining import run_chain
 from ..gadgets.chain.pipeline import Pipeline
 from ..gadgets.chain.provenance import provenance_of
-from ..gadgets.gadget import Gadget, Scan
+from ..gadgets.gadget import Backlog, Gadget, Scan
 from ..gadgets.mapping_arrays import by_role
 from ..mrd.header import Header
 from ..mrd.image_attributes import record_provenance
@@ -88,7 +88,7 @@ def _timed(
             time.sleep(max(0, due - now))
             yield readout
 
-    for message in run_chain(gadgets, Scan(header, n_waiting=0), source()):
+    for message in run_chain(gadgets, Scan(header, backlog=Backlog(n_waiting=0)), source()):
         if isinstance(message, ismrmrd.Image):
             seconds.append(time.perf_counter() - due)
             images.append(message)

@@ -12,12 +12,19 @@ from .properties import check_ranges
 
 
 @dataclass
+class Backlog:
+    """How the chain stands against the arrival of its messages. Only their source changes it."""
+
+    behind: bool = False  # a live scan's readouts are waiting, so images of this one would be old
+    n_waiting: float = math.inf  # messages that have arrived already; from a file, all have
+
+
+@dataclass(frozen=True)
 class Scan:
     header: Header
     noise: NoiseStore = field(default_factory=NoiseStore)
-    behind: bool = False  # a live scan's readouts are waiting, so images of this one would be old
-    n_waiting: float = math.inf  # messages that have arrived already; from a file, all have
-    early_share: float = 1  # of each frame's spokes, which a gadget has asked to preview
+    backlog: Backlog = field(default_factory=Backlog)
+    early_share: float = 1  # the least that a gadget of the chain declares; `run_gadgets` fills it in
     trial: bool = False  # only to learn whether the pipeline takes the scan: slow gadgets may skimp on the images
     spread: Callable[..., Iterator[Any]] = map  # as `map`, for independent and picklable work; it may use a cluster
 
@@ -33,6 +40,7 @@ class Gadget:
     gives: ClassVar[type | None] = None  # the same, where it turns what it takes into something else
     per_series: ClassVar[bool] = True  # one instance for each slice, set and contrast
     whole_scan: ClassVar[bool] = False  # it needs every readout and no image may be dropped, however late
+    early_share = 1.0  # of a frame's spokes, which it wants as a `Preview` in a live scan; it may be a property
     scan: Scan = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

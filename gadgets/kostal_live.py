@@ -46,7 +46,6 @@ class KostalLive(FrameGadget):
         self._reconstruct = LiveReconstructor(
             self._model, self.scan.header.shape, self.early_share, self.points, self._watch
         )
-        self.scan.early_share = min(self.scan.early_share, self.early_share)
         return self._convert
 
     def _convert(self, frame: Frame) -> CoilImages:

@@ -123,7 +123,7 @@ class _Series:
     def add(self, readout: ismrmrd.Acquisition, in_scan: tuple[int, int]) -> Iterator[Message]:
         if readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) and not has_trajectory(readout):
             readout = sampling.forward(readout)
-        if spokes := self._framer.add(readout, in_scan, self._gadget.scan.behind):
+        if spokes := self._framer.add(readout, in_scan, self._gadget.scan.backlog.behind):
             yield from self._frames(spokes, last=False)
         elif early := self._early_spokes():
             yield Preview(self._frame(early, early.kspace()))
@@ -137,7 +137,7 @@ class _Series:
         """Only while the rest of an ordinary frame is still awaited."""
         scan, per_frame = self._gadget.scan, self._gadget.spokes_per_frame
         count = n_early(per_frame, scan.early_share)
-        spokes = self._framer.early(count) if scan.n_waiting < per_frame - count else None
+        spokes = self._framer.early(count) if scan.backlog.n_waiting < per_frame - count else None
         if not (spokes and self._gain) or self._waiting or self._restart or self._gatherer.is_gathering:
             return None
         if self._order.is_holding:

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from ..gadgets.gadget import Scan
+from ..gadgets.gadget import Backlog
 from ..gadgets.messages import Message
 from ..mrd.clock import Clock
 from ..mrd.readouts import is_imaging
@@ -57,7 +57,8 @@ class ReadAhead:
 
     def __init__(self, source: Iterable[Message], mode: str = "auto") -> None:
         self.mode = mode
-        self.scan: Scan | None = None  # is told, with each message, how the queue stands
+        self.backlog = Backlog()  # as it stood when the last message was handed out
+        self.stated_clock: Clock | None = None  # the header's, once that has been read
         self._pace = Pace()
         self._queue: deque[tuple[Message, int, float, float]] = deque()
         self._bytes, self._ended, self._abandoned = 0, False, False
@@ -93,8 +94,7 @@ class ReadAhead:
 
     def _note(self, readout: Message, arrival: float) -> None:
         clock = self._pace.clock
-        if self.scan:  # the first readouts may come before the header has been read
-            stated = self.scan.header.clock
+        if stated := self.stated_clock:
             clock.spacings_s, clock.usual_tick_s = stated.spacings_s, stated.usual_tick_s
         clock.observe(readout)
         self._pace.note(readout.acquisition_time_stamp, arrival, self._bytes > MAX_BYTES)
@@ -112,8 +112,7 @@ class ReadAhead:
                 # A chain that cannot keep pace stays close to the present, rather than drifting back each time.
                 if behind := self.is_late(CAUGHT_UP_S if time.monotonic() < strained_until else BEHIND_S):
                     strained_until = time.monotonic() + STRAINED_S
-            if self.scan:
-                self.scan.behind, self.scan.n_waiting = behind, len(self._queue)
+            self.backlog.behind, self.backlog.n_waiting = behind, len(self._queue)
             yield message
         if self._error:
             raise self._error

@@ -115,7 +115,7 @@ class Session:
             source = archive.passing(source, partial(self._separate_noise, xml))
         self._read_ahead = queue = ReadAhead(admission.costed(self._acknowledged(source)))
         try:
-            scan, messages = Scan(Header.parse(xml), self._service.noise), iter(queue)
+            scan, messages = Scan(Header.parse(xml), self._service.noise, queue.backlog), iter(queue)
             # A scanner's parameters follow the header, and may choose another pipeline.
             first = [] if self._behind_gadgetron else list(itertools.islice(messages, 1))
             settings.pipeline = pipeline = self._choose(configuration, first, settings)
@@ -124,7 +124,7 @@ class Session:
                 archive.keep(settings)
         gadgets, provenance = pipeline.gadgets(), provenance_of(pipeline)
         queue.mode = "replay" if any(gadget.whole_scan for gadget in gadgets) else pipeline.settings().pace
-        queue.scan = scan
+        queue.stated_clock = scan.header.clock
         data = admission.admitted(self._data(itertools.chain(first, messages)), gadgets, scan.header, MAX_BYTES)
         self._deliver(run_chain(gadgets, scan, data), queue, provenance, len(gadgets))
 

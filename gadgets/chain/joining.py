@@ -4,6 +4,7 @@ import copy
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,7 @@ def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]
 
 def run_gadgets(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """As `run_chain`, but frames and coil images come out as they are."""
+    scan = replace(scan, early_share=min((gadget.early_share for gadget in gadgets), default=1))
     return _run(gadgets, scan, _clocked(scan, without_prescans(scan.header, messages)))
 
 

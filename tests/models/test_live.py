@@ -17,7 +17,7 @@ from scipy import ndimage
 
 from kostal.gadgets.chain.joining import run_chain
 from kostal.gadgets.chain.pipeline import Pipeline
-from kostal.gadgets.gadget import Scan
+from kostal.gadgets.gadget import Backlog, Scan
 from kostal.models import pixel_rules
 from kostal.models.fusion import fused
 from kostal.models.live.rules import forecast_rule, update_rule
@@ -51,7 +51,7 @@ def test_previews_move_the_coarse_stage_ahead_and_change_no_pixel(scan, monkeypa
         LiveReconstructor, "_estimate_coarse", lambda *given: started.append(n_sent) or original(*given)
     )
     gadgets, header = Pipeline.load("kostal_live").gadgets(), Header.parse(scans.header())
-    live = list(run_chain(gadgets, Scan(header, n_waiting=0), source()))
+    live = list(run_chain(gadgets, Scan(header, backlog=Backlog(n_waiting=0)), source()))
     assert started[-3:] == [178, 188, 198]
     assert all(isinstance(message, ismrmrd.Image) for message in live)
     np.testing.assert_array_equal(scans.pixels(live), scans.pixels(list(run_chain(gadgets, Scan(header), scan))))
