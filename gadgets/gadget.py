@@ -1,9 +1,10 @@
 """The base of all gadgets, and what a gadget knows of its scan."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from ..mrd.header import Header
 from ..mrd.noise_store import NoiseStore
@@ -25,7 +26,6 @@ class Scan:
     noise: NoiseStore = field(default_factory=NoiseStore)
     backlog: Backlog = field(default_factory=Backlog)
     early_share: float = 1  # the least that a gadget of the chain declares; `run_gadgets` fills it in
-    trial: bool = False  # only to learn whether the pipeline takes the scan: slow gadgets may skimp on the images
     spread: Callable[..., Iterator[Any]] = map  # as `map`, for independent and picklable work; it may use a cluster
 
 
@@ -48,6 +48,19 @@ class Gadget:
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         raise NotImplementedError
+
+    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """Whether it takes a scan: as `process`, with the same refusals, but nobody looks at the pixels.
+
+        A slow gadget leaves out its slow part here, and gives any images of the right shape for the next to check.
+        """
+        return self.process(messages)
+
+    def with_properties(self, **values: object) -> Self:
+        """A copy on the same scan."""
+        changed = copy.copy(self)
+        vars(changed).update(values)
+        return changed
 
     def flops(self, frame: Frame) -> float:
         """The operations that a compressed frame like this costs it, for `kostal compare`. The front end counts 0."""

@@ -1,5 +1,5 @@
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from ..mri.baselines import lalm
 from ..mri.compute.operations import projection_flops
 from ..mri.radial.sense import SenseTracker
 from .gadget import FrameGadget
-from .messages import CoilImages, Frame
+from .messages import CoilImages, Frame, Message
 from .properties import setting
 
 LABEL = "LALM (kostal-gadgets' CPU implementation)"
@@ -36,7 +36,7 @@ class Lalm(FrameGadget):
         solver = lalm.Lalm(
             self.lambda_,
             self.huber_value,
-            1 if self.scan.trial else self.number_of_iterations,
+            self.number_of_iterations,
             self.coils_per_subset,
             self.damping,
         )
@@ -54,6 +54,9 @@ class Lalm(FrameGadget):
             return frame.images(image, meta={"GADGETRON_ImageComment": LABEL})
 
         return convert
+
+    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+        return self.with_properties(number_of_iterations=1).process(messages)
 
     def flops(self, frame: Frame) -> float:
         n_coils, shape = len(frame.kspace), self.scan.header.shape

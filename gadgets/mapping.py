@@ -75,6 +75,9 @@ class Mapping(SequenceGadget):
         for images in waiting.values():
             yield from self._map(images)
 
+    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+        return self.with_properties(motion="off").process(messages)
+
     def _map(self, images: list[ismrmrd.Image]) -> Iterator[ismrmrd.Image]:
         images.sort(key=lambda image: (image.set, image.contrast))
         if len({(image.set, image.contrast) for image in images}) < len(images):
@@ -94,11 +97,7 @@ class Mapping(SequenceGadget):
         level = float(first.meta.get("KOSTAL_Level", 0)) or float(np.percentile(pixels.max(0), 98))
         # Through a volume, motion is not confined to the plane.
         flat = pixels.shape[1] == 1 and (self.motion == "on" or int(first.meta.get("KOSTAL_Partitions", 1)) == 1)
-        motion = (
-            breathing_motion(model, pixels[:, 0], self.motion == "on")
-            if flat and self.motion != "off" and not self.scan.trial
-            else None
-        )
+        motion = breathing_motion(model, pixels[:, 0], self.motion == "on") if flat and self.motion != "off" else None
         if motion is not None:
             pixels = warped(pixels[:, 0], motion)[:, None]
             for image, moved in zip(images, pixels, strict=True):

@@ -1,6 +1,6 @@
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -26,6 +26,7 @@ from .properties import setting
 
 MAX_BYTES = 32 << 30
 Key = tuple[int, int, int]  # slice, repetition, phase
+Solver = Callable[[Grid, Iterator[CartesianSlice], Protocol], Iterator[Array]]  # gives (contrasts, y, x) of each
 
 
 @dataclass
@@ -44,6 +45,11 @@ def _contrast(line: Line) -> tuple[int, int]:
 def _sampled(model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, plane: CartesianSlice) -> Array:
     """It may run on another machine, so it loads the prior and builds the dictionary itself; both are cached."""
     return sample(plane, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed)
+
+
+def _blank(grid: Grid, slices: Iterator[CartesianSlice], _protocol: Protocol) -> Iterator[Array]:
+    """A volume's slices are all sampled alike, so preparing the first meets any refusal."""
+    return itertools.repeat(np.ones(next(slices).counts.shape, np.float32), grid.x.recon)
 
 
 @dataclass
@@ -75,6 +81,12 @@ class Pgds(SequenceGadget):
         self._recipe = replace(RECIPES[self.recipe], **{k: v for k, v in changes.items() if v is not None})
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        return self._run(messages, self._solve)
+
+    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+        return self._run(messages, _blank)
+
+    def _run(self, messages: Iterable[Message], solve: Solver) -> Iterator[Message]:
         self._gain, self._count, n_bytes, current, header = 0.0, 0, 0, None, self.scan.header
         slabs: dict[Key, _Slab] = defaultdict(_Slab)
         calibration: dict[int, list[ismrmrd.Acquisition]] = defaultdict(list)
@@ -99,15 +111,15 @@ class Pgds(SequenceGadget):
                 and not slabs[current].n_reconstructed
                 and 1 < n_contrasts == len(slabs[current].finished)
             ):
-                yield from self._reconstruct(slabs[current], calibration[current[0]])
+                yield from self._reconstruct(slabs[current], calibration[current[0]], solve)
             current = key
             slabs[key].readouts.append(message)
             if message.is_flag_set(ismrmrd.ACQ_LAST_IN_SLICE) and counters.average >= last_average:
                 slabs[key].finished.add((counters.set, counters.contrast))
-        yield from self._remaining(slabs, calibration)
+        yield from self._remaining(slabs, calibration, solve)
 
     def _remaining(
-        self, slabs: dict[Key, _Slab], calibration: dict[int, list[ismrmrd.Acquisition]]
+        self, slabs: dict[Key, _Slab], calibration: dict[int, list[ismrmrd.Acquisition]], solve: Solver
     ) -> Iterator[Message]:
         """A slice that an aborted scan left shorter than the others does not cost them their images."""
         longest = max((len(slab.readouts) for slab in slabs.values()), default=0)
@@ -119,13 +131,13 @@ class Pgds(SequenceGadget):
                     f"slice {key[0]} went on after its last-in-slice flags; its later images are the whole ones"
                 )
             try:
-                yield from self._reconstruct(slab, calibration[key[0]])
+                yield from self._reconstruct(slab, calibration[key[0]], solve)
             except ValueError as error:
                 if len(slab.readouts) == longest:
                     raise
                 yield Notice(f"slice {key[0]}, repetition {key[1]} is incomplete and has no images: {error}")
 
-    def _reconstruct(self, slab: _Slab, extras: list[ismrmrd.Acquisition]) -> Iterator[Message]:
+    def _reconstruct(self, slab: _Slab, extras: list[ismrmrd.Acquisition], solve: Solver) -> Iterator[Message]:
         slab.n_reconstructed = len(slab.readouts)
         grid = Grid(self.scan.header)
         grid.settle(slab.readouts, self.readout_oversampling)
@@ -148,12 +160,10 @@ class Pgds(SequenceGadget):
         if absent := found.absent(self.scan.header):
             yield Notice(f"slice {heads[0].idx.slice} is missing contrast {absent[0]}; its maps rest on the others")
         calibration = grid.lines([extra for extra in extras if extra.active_channels == len(lines[0].profile)])
-        volume = grid.images(self._planes(grid, contrasts, calibration, protocol))
+        volume = grid.images(solve(grid, self._slices(grid, contrasts, calibration), protocol))
         yield from self._images(volume, heads, protocol)
 
-    def _planes(
-        self, grid: Grid, contrasts: list[list[Line]], calibration: list[Line], protocol: Protocol
-    ) -> Iterator[Array]:
+    def _slices(self, grid: Grid, contrasts: list[list[Line]], calibration: list[Line]) -> Iterator[CartesianSlice]:
         references: Iterator[tuple[Array, Array] | None] = itertools.repeat(None)
         if calibration:
             # Embedded calibration flags only the lines that the image lacks, and shares its counters and contrast.
@@ -162,11 +172,11 @@ class Pgds(SequenceGadget):
             else:
                 first = [line for line in calibration if _contrast(line) == _contrast(calibration[0])]
                 references = grid.planes([first], recentre=True)
-        planes = (prepare_slice(*own, self.n_coils, next(references)) for own in grid.planes(contrasts))
-        if self.scan.trial:
-            return itertools.repeat(np.ones(next(planes).counts.shape, np.float32), grid.x.recon)
+        return (prepare_slice(*gathered, self.n_coils, next(references)) for gathered in grid.planes(contrasts))
+
+    def _solve(self, _grid: Grid, slices: Iterator[CartesianSlice], protocol: Protocol) -> Iterator[Array]:
         work = partial(_sampled, self.model, self.device, protocol, self._recipe, self.seed)
-        images = self.scan.spread(work, planes)
+        images = self.scan.spread(work, slices)
         return map(np.abs, images) if self.output == "magnitude" else images
 
     def _images(

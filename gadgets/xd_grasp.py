@@ -1,4 +1,5 @@
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,14 +15,24 @@ from .messages import Frame, Message, Notice
 from .properties import setting
 
 ECG, BELT = 0, 2
-MIN_S = 4.0
-TRIAL_SPOKES = 4000
+MIN_S = 4.0  # about one breath
+CHECKED_SPOKES = 4000  # some 13 s: enough to find the heartbeat in
 MAX_BYTES = 4 << 30
 BEAT_LIMITS_S = 0.25, 2.5
+Solver = Callable[[Array, Array, Array], Array]  # (bins, y, x), from k-space, its trajectory and each spoke's bin
 
 
 def _plausible(beats_s: Array) -> bool:
     return len(beats_s) >= 3 and BEAT_LIMITS_S[0] < np.median(np.diff(beats_s)) < BEAT_LIMITS_S[1]
+
+
+def _times_s(heads: list[ismrmrd.AcquisitionHeader], clock: Clock) -> Array:
+    """From the first spoke; by the TR where the time stamps cannot tell."""
+    first_stamp = heads[0].acquisition_time_stamp
+    times = np.array([clock.seconds_between(first_stamp, head.acquisition_time_stamp) for head in heads])
+    if clock.is_coarse or not times.any():
+        return np.arange(len(heads)) * (clock.spacings_s[-1] if clock.spacings_s else 0)
+    return times
 
 
 @dataclass
@@ -46,6 +57,15 @@ class XdGrasp(Gadget):
         return self.cardiac_bins * self.breathing_bins
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
+        return self._run(messages, self._solve, math.inf)
+
+    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+        def blank(*_: Array) -> Array:
+            return np.ones((self.n_images_held, *self.scan.header.shape), np.float32)
+
+        return self._run(messages, blank, CHECKED_SPOKES)
+
+    def _run(self, messages: Iterable[Message], solve: Solver, max_spokes: float) -> Iterator[Message]:
         self._succeeded = False
         frames: list[Frame] = []
         waveforms: list[ismrmrd.Waveform] = []
@@ -56,22 +76,21 @@ class XdGrasp(Gadget):
                 yield message
                 continue
             if message.restart and frames:
-                yield from self._plane(frames, waveforms, last=False)
+                yield from self._plane(frames, waveforms, solve, last=False)
                 frames = []
             frames.append(message)
-            if self.scan.trial and len(frames) * len(message.heads) > TRIAL_SPOKES:
+            if len(frames) * len(message.heads) > max_spokes:
                 break
             if len(frames) * message.kspace.nbytes > MAX_BYTES:
                 raise ValueError(f"XD-GRASP holds at most {MAX_BYTES >> 30} GB of one plane's spokes")
         if frames:
-            yield from self._plane(frames, waveforms, last=True)
+            yield from self._plane(frames, waveforms, solve, last=True)
 
-    def _plane(self, frames: list[Frame], waveforms: list[ismrmrd.Waveform], last: bool) -> Iterator[Message]:
+    def _plane(
+        self, frames: list[Frame], waveforms: list[ismrmrd.Waveform], solve: Solver, last: bool
+    ) -> Iterator[Message]:
         heads = [head for frame in frames for head in frame.heads]
-        first_stamp, clock = heads[0].acquisition_time_stamp, self.scan.header.clock
-        times = np.array([clock.seconds_between(first_stamp, head.acquisition_time_stamp) for head in heads])
-        if clock.is_coarse or not times.any():
-            times = np.arange(len(heads)) * (clock.spacings_s[-1] if clock.spacings_s else 0)
+        times = _times_s(heads, self.scan.header.clock)
         if times[-1] < MIN_S:
             text = f"XD-GRASP needs {MIN_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.1f} s"
             if last and not self._succeeded:
@@ -81,13 +100,30 @@ class XdGrasp(Gadget):
         self._succeeded = True
         if len({frame.kspace.shape[::2] for frame in frames}) > 1:
             raise ValueError("XD-GRASP needs spokes of one length")
-        kspace, trajectory = (
-            np.concatenate([f.kspace for f in frames], 1),
-            np.concatenate([f.trajectory for f in frames]),
-        )
+        kspace = np.concatenate([frame.kspace for frame in frames], 1)
+        trajectory = np.concatenate([frame.trajectory for frame in frames])
+        bins, meta = self._gate(heads, times, gating.centre_signals(kspace, trajectory), waveforms)
+        images = solve(kspace, trajectory, bins)
+        sizes = np.array([len(frame.heads) for frame in frames])
+        pairs = list(zip(frames, bins[np.cumsum(sizes) - (sizes + 1) // 2], strict=True))
+        for frame, number in pairs if self.output == "frames" else [(frames[-1], n) for n in range(len(images))]:
+            breathing_bin, cardiac_bin = divmod(int(number), self.cardiac_bins)
+            place = {"KOSTAL_BreathingBin": breathing_bin, "KOSTAL_CardiacBin": cardiac_bin}
+            yield frame.images(images[number, None], meta=meta | place)
+
+    def _solve(self, kspace: Array, trajectory: Array, bins: Array) -> Array:
+        counts, shape = (self.breathing_bins, self.cardiac_bins), self.scan.header.shape
+        binned = reconstruct_bins(kspace, trajectory, bins, counts, shape, self.weight, self.n_iterations)
+        return np.abs(binned).reshape(-1, *shape)
+
+    def _gate(
+        self, heads: list[ismrmrd.AcquisitionHeader], times: Array, centres: Array, waveforms: list[ismrmrd.Waveform]
+    ) -> tuple[Array, dict[str, str]]:
+        """Each spoke's bin, and the meta that tells how they were found. `centres` is (spokes, signals) at k = 0."""
+        first_stamp, clock = heads[0].acquisition_time_stamp, self.scan.header.clock
         # Filters need even steps, and spokes may pause.
         even, step_s = np.linspace(0, times[-1], len(times), retstep=True)
-        centres = np.array([np.interp(even, times, each) for each in gating.centre_signals(kspace, trajectory).T]).T
+        centres = np.array([np.interp(even, times, each) for each in centres.T]).T
         beats, source = self._beats(heads, times, _recorded(waveforms, ECG, clock, first_stamp, times[-1]))
         beats = beats if source else gating.beats_in_signals(centres, float(step_s))
         if not _plausible(beats):
@@ -98,22 +134,11 @@ class XdGrasp(Gadget):
         ranks = np.interp(times, even, position).argsort().argsort()
         cardiac = (gating.cardiac_phase(times, beats) * self.cardiac_bins).astype(int) % self.cardiac_bins
         bins = ranks * self.breathing_bins // len(ranks) * self.cardiac_bins + cardiac
-        counts, shape = (self.breathing_bins, self.cardiac_bins), self.scan.header.shape
-        if self.scan.trial:
-            images = np.ones((counts[0] * counts[1], *shape), np.float32)
-        else:
-            binned = reconstruct_bins(kspace, trajectory, bins, counts, shape, self.weight, self.n_iterations)
-            images = np.abs(binned).reshape(-1, *shape)
-        meta = {
+        return bins, {
             "KOSTAL_HeartRate": f"{60 / np.median(np.diff(beats)):.2f}",
             "KOSTAL_BreathingRate": f"{breaths:.2f}",
             "KOSTAL_Gating": source or "self-gating",
         }
-        sizes = np.array([len(frame.heads) for frame in frames])
-        pairs = list(zip(frames, bins[np.cumsum(sizes) - (sizes + 1) // 2], strict=True))
-        for frame, number in pairs if self.output == "frames" else [(frames[-1], n) for n in range(len(images))]:
-            place = dict(zip(("KOSTAL_BreathingBin", "KOSTAL_CardiacBin"), divmod(int(number), counts[1]), strict=True))
-            yield frame.images(images[number, None], meta=meta | place)
 
     def _beats(
         self, heads: list[ismrmrd.AcquisitionHeader], times: Array, ecg: tuple[Array, Array] | None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import ismrmrd
 
-from ..gadgets.chain.joining import run_chain
+from ..gadgets.chain.joining import check_scan, run_chain
 from ..gadgets.chain.pipeline import PIPELINES, Pipeline
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Notice, series_of
@@ -79,15 +79,8 @@ def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
 
 
 def _verdict(raw: RawFile, name: str) -> str:
-    """By running the pipeline up to its first image."""
     try:
-        messages = run_chain(
-            Pipeline.load(PIPELINES.find(name)).gadgets(), Scan(raw.header, trial=True), raw.messages()
-        )
-        return (
-            "can take it"
-            if any(isinstance(message, ismrmrd.Image) for message in messages)
-            else "no: it gives no image"
-        )
+        check_scan(Pipeline.load(PIPELINES.find(name)).gadgets(), Scan(raw.header), raw.messages())
     except ValueError as error:
         return f"no: {error}"
+    return "can take it"

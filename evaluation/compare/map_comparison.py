@@ -1,7 +1,6 @@
 """Running the methods on a mapping scan."""
 
-from dataclasses import replace
-
+from ...gadgets.chain.joining import check_scan
 from ...gadgets.chain.pipeline import PIPELINES
 from ...gadgets.gadget import Scan
 from ...gadgets.mapping_arrays import by_role
@@ -17,7 +16,7 @@ def _only_taker(request: Request, raw: RawFile, scan: Scan) -> str:
     takers = []
     for name in (name for name in PIPELINES.entries() if name.startswith("pgds_")):
         try:
-            timed_run(request.pipeline(name).gadgets(), replace(scan, trial=True), raw.messages())
+            check_scan(request.pipeline(name).gadgets(), scan, raw.messages())
         except ValueError:
             continue
         takers.append(name)

@@ -18,6 +18,8 @@ from ..messages import CoilImages, Frame, Message, Notice, Preview, series_of
 from ..radial.sampling import to_recon_pixels
 from ..trajectory import MAX_SERIES, Trajectory
 
+Task = Callable[[Gadget, Iterable[Message]], Iterator[Message]]  # what each gadget is asked to do
+
 
 def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """MRD messages in; MRD messages and notices out. Each comes out as soon as it is ready."""
@@ -31,35 +33,51 @@ def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]
 def run_gadgets(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
     """As `run_chain`, but frames and coil images come out as they are."""
     scan = replace(scan, early_share=min((gadget.early_share for gadget in gadgets), default=1))
-    return _run(gadgets, scan, _clocked(scan, without_prescans(scan.header, messages)))
+    return _run(gadgets, scan, _process, _clocked(scan, messages))
+
+
+def check_scan(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> None:
+    """Ask each gadget whether it takes the scan, as far as the first image. A ValueError says why one does not."""
+    outputs = _run(gadgets, scan, _check, _clocked(scan, messages))
+    if not any(isinstance(output, ismrmrd.Image | CoilImages) for output in outputs):
+        raise ValueError("it gives no image")
+
+
+def _process(gadget: Gadget, messages: Iterable[Message]) -> Iterator[Message]:
+    return gadget.process(messages)
+
+
+def _check(gadget: Gadget, messages: Iterable[Message]) -> Iterator[Message]:
+    return gadget.check(messages)
 
 
 def _clocked(scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
-    for message in messages:
+    for message in without_prescans(scan.header, messages):
         if is_imaging(message):
             scan.header.clock.observe(message)
         yield message
 
 
-def _run(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+def _run(gadgets: Sequence[Gadget], scan: Scan, task: Task, messages: Iterable[Message]) -> Iterator[Message]:
     gadgets = list(gadgets)
     if starts := [number for number, gadget in enumerate(gadgets) if isinstance(gadget, Branch)]:
-        trunk = _run(gadgets[: starts[0]], scan, messages)
-        return _side_by_side([gadgets[a:b] for a, b in itertools.pairwise([*starts, len(gadgets)])], scan, trunk)
+        trunk = _run(gadgets[: starts[0]], scan, task, messages)
+        branches = [gadgets[start:stop] for start, stop in itertools.pairwise([*starts, len(gadgets)])]
+        return _side_by_side(branches, scan, task, trunk)
     first = next((gadget for gadget in gadgets if gadget.takes or isinstance(gadget, Trajectory)), None)
     if first is not None and first.takes is Frame:
         gadgets.insert([gadget is first for gadget in gadgets].index(True), Trajectory())
     elif first is not None and first.takes is CoilImages:
         messages = (CoilImages.from_image(m) if isinstance(m, ismrmrd.Image) else m for m in messages)
     for per_series, group in itertools.groupby(gadgets, lambda gadget: gadget.per_series):
-        messages = (_each_series if per_series else _joined)(list(group), scan, messages)
+        messages = (_each_series if per_series else _joined)(list(group), scan, task, messages)
     return iter(messages)
 
 
-def _joined(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+def _joined(gadgets: Sequence[Gadget], scan: Scan, task: Task, messages: Iterable[Message]) -> Iterator[Message]:
     for gadget in map(copy.copy, gadgets):
         gadget.scan = scan
-        messages = gadget.process(messages)
+        messages = task(gadget, messages)
     return iter(messages)
 
 
@@ -91,9 +109,9 @@ class _Fed:
         return self._output
 
 
-def _each_series(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+def _each_series(gadgets: Sequence[Gadget], scan: Scan, task: Task, messages: Iterable[Message]) -> Iterator[Message]:
     """One instance of the gadgets for each slice, set and contrast. What belongs to none goes through the first."""
-    run = partial(_joined, gadgets, scan)
+    run = partial(_joined, gadgets, scan, task)
     first = _Fed(run)
     branches: dict[tuple[int, int, int], _Fed] = {}
     try:
@@ -116,9 +134,11 @@ def _each_series(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Messa
             vars(branch).clear()
 
 
-def _side_by_side(branches: Sequence[Sequence[Any]], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:
+def _side_by_side(
+    branches: Sequence[Sequence[Any]], scan: Scan, task: Task, messages: Iterable[Message]
+) -> Iterator[Message]:
     """Each of `branches` is a `Branch` and its gadgets. Waveforms and notices come out once, however many pass them."""
-    feeds = [_Fed(partial(_run, gadgets[1:], scan)) for gadgets in branches]
+    feeds = [_Fed(partial(_run, gadgets[1:], scan, task)) for gadgets in branches]
     told: set[str] = set()
 
     def labelled(branch: Branch, outputs: Iterable[Message], given: Message = None) -> Iterator[Message]:
