@@ -37,12 +37,13 @@ def scan_of(options: Namespace) -> RawScan:
 
 
 def is_mapping(options: Namespace) -> bool:
-    return bool(Pipeline.load(options.config).named("Pgds"))
+    return Pipeline.load(options.config).is_cartesian
 
 
 def mapping_scan_of(options: Namespace) -> MappingScan:
-    """Of the sequence that the pipeline names."""
-    sequence = Pipeline.load(options.config).set(options.set).named("Pgds")[0].properties.get("sequence", "")
+    """Of the first `sequence` that a gadget of the pipeline is given."""
+    stages = Pipeline.load(options.config).set(options.set).stages
+    sequence = next((stage.properties["sequence"] for stage in stages if "sequence" in stage.properties), "")
     return MappingScan(
         sequence, options.matrix or 128, options.coils, options.acceleration, options.snr, options.seed,
         getattr(options, "partitions", 1),

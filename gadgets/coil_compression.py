@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from ..mri.compression import Region, RunningCompression
-from .gadget import FrameGadget
+from .gadget import FrameGadget, Mixing
 from .messages import Frame
 from .properties import setting
 
@@ -14,6 +14,7 @@ from .properties import setting
 class CoilCompression(FrameGadget):
     """Mix the channels into fewer virtual coils, from the first frame on."""
 
+    mixing = Mixing.COMPRESSES
     method: Literal["svd", "rovir"] = setting("svd", "`svd` keeps the most signal; `rovir` favours a region.")
     n_coils: int = setting(8, "Virtual coils. A scan with no more channels passes unchanged.", 1, 256)
     calibration_spokes: int = setting(1000, "The basis is refined until this many spokes, then frozen.", 1, 100_000)

@@ -2,9 +2,10 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from enum import Enum, auto
+from typing import Any, ClassVar
 
 from ..mrd.header import Header
 from ..mrd.noise_store import NoiseStore
@@ -29,6 +30,14 @@ class Scan:
     spread: Callable[..., Iterator[Any]] = map  # as `map`, for independent and picklable work; it may use a cluster
 
 
+class Mixing(Enum):
+    """What a gadget does with the channels, where that is all it does."""
+
+    WHITENS = auto()
+    COMPRESSES = auto()  # into as many virtual coils as its property `n_coils` says
+    COMBINES = auto()  # coil images into one
+
+
 @dataclass
 class Gadget:
     """A stage of a chain. A subclass's dataclass fields are its XML properties and its `--set` options.
@@ -40,23 +49,33 @@ class Gadget:
     gives: ClassVar[type | None] = None  # the same, where it turns what it takes into something else
     per_series: ClassVar[bool] = True  # one instance for each slice, set and contrast
     whole_scan: ClassVar[bool] = False  # it needs every readout and no image may be dropped, however late
+    cartesian: ClassVar[bool] = False  # it reconstructs a Cartesian mapping scan, which is then simulated and scored
+    compared_with: ClassVar[str] = ""  # "property=value", a mapping method's baseline in `kostal compare`
+    mixing: ClassVar[Mixing | None] = None
+    warm_up_matrix: ClassVar[int] = 256  # of the frames that a server runs at its start; less if it keeps no buffers
+    when_timed: ClassVar[Mapping[str, object]] = {}  # properties that shorten a run, but not the work on an image
     early_share = 1.0  # of a frame's spokes, which it wants as a `Preview` in a live scan; it may be a property
     scan: Scan = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         check_ranges(self)
 
+    @property
+    def n_images_held(self) -> int:
+        """That it works on at once, for the budget of memory."""
+        return 0
+
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         raise NotImplementedError
 
-    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+    def check_scan(self, messages: Iterable[Message]) -> Iterator[Message]:
         """Whether it takes a scan: as `process`, with the same refusals, but nobody looks at the pixels.
 
         A slow gadget leaves out its slow part here, and gives any images of the right shape for the next to check.
         """
         return self.process(messages)
 
-    def with_properties(self, **values: object) -> Self:
+    def with_properties(self, **values: object) -> "Gadget":
         """A copy on the same scan."""
         changed = copy.copy(self)
         vars(changed).update(values)

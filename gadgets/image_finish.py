@@ -21,6 +21,7 @@ class ImageFinish(Gadget):
     """Make MRD images at the recon matrix, with geometry, counters, a steady scale and a window."""
 
     takes = CoilImages
+    gives = ismrmrd.Image
     series: int = setting(1, "The images' `image_series_index`.", 0, 65535)
     pixel_type: Literal["float32", "uint16"] = setting(
         "float32", "`uint16` gives the 12-bit integers that scanners show."

@@ -1,6 +1,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 
@@ -18,6 +19,9 @@ LABEL = "LALM (kostal-gadgets' CPU implementation)"
 class Lalm(FrameGadget):
     """Our CPU implementation of Gadgetron's LALM: SENSE with Huber total variation over the newest frames."""
 
+    gives = CoilImages
+    warm_up_matrix = 32  # a full frame takes seconds
+    when_timed = MappingProxyType({"every": 5})
     profiles_per_frame: int = setting(10, "The footprint: spokes in each frame of a batch.", 1, 512)
     rotations_per_reconstruction: int = setting(4, "Frames in a batch. The newest is the image.", 1, 32)
     lambda_: float = setting(0.004, "The weight of total variation, with bright tissue as 1.", 0, 100)
@@ -55,7 +59,7 @@ class Lalm(FrameGadget):
 
         return convert
 
-    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+    def check_scan(self, messages: Iterable[Message]) -> Iterator[Message]:
         return self.with_properties(number_of_iterations=1).process(messages)
 
     def flops(self, frame: Frame) -> float:

@@ -75,7 +75,7 @@ class Mapping(SequenceGadget):
         for images in waiting.values():
             yield from self._map(images)
 
-    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+    def check_scan(self, messages: Iterable[Message]) -> Iterator[Message]:
         return self.with_properties(motion="off").process(messages)
 
     def _map(self, images: list[ismrmrd.Image]) -> Iterator[ismrmrd.Image]:

@@ -7,7 +7,7 @@ from ..mrd.noise_store import Noise, with_readout
 from ..mrd.readouts import head_of, is_calibration, is_imaging
 from ..mri.arrays import Array
 from ..mri.noise import bandwidth_gain, whitened, whitening_matrix
-from .gadget import Gadget
+from .gadget import Gadget, Mixing
 from .messages import Message, Notice
 
 MIN_SAMPLES_A_CHANNEL = 4
@@ -18,6 +18,7 @@ class NoisePrewhitening(Gadget):
     """Decorrelate the channels and give each unit noise, from noise readouts or the scan's noise dependency."""
 
     per_series = False
+    mixing = Mixing.WHITENS
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         header, store = self.scan.header, self.scan.noise

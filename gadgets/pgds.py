@@ -56,6 +56,9 @@ def _blank(grid: Grid, slices: Iterator[CartesianSlice], _protocol: Protocol) ->
 class Pgds(SequenceGadget):
     """Reconstruct each contrast of an undersampled Cartesian scan, with a diffusion prior and a dictionary."""
 
+    gives = ismrmrd.Image
+    cartesian = True
+    compared_with = "recipe=dds"
     recipe: Literal["default", "paper", "dds"] = setting(
         "default", "`paper` is the paper's sampler, and `dds` its baseline without the dictionary."
     )
@@ -83,7 +86,7 @@ class Pgds(SequenceGadget):
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         return self._run(messages, self._solve)
 
-    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+    def check_scan(self, messages: Iterable[Message]) -> Iterator[Message]:
         return self._run(messages, _blank)
 
     def _run(self, messages: Iterable[Message], solve: Solver) -> Iterator[Message]:

@@ -15,6 +15,10 @@ from .trajectory import Trajectory
 TOLERANCE_DEG = 1.0
 
 
+class WrongAngles(Notice):
+    """The stock chain's images of this scan would be wrong."""
+
+
 @dataclass
 class StockAngles(Gadget):
     """Say if the spokes are not where Gadgetron's stock radial chain assumes. It gives no images: give it a branch."""
@@ -46,7 +50,7 @@ class StockAngles(Gadget):
             turns = directions(message.trajectory) @ [1, 1j] * -np.exp(-1j * np.radians(numbers * step_deg))
             if not told and (errors := np.abs(np.angle(turns, deg=True))).max() > TOLERANCE_DEG:
                 told, first = True, (errors > TOLERANCE_DEG).argmax()
-                yield Notice(
+                yield WrongAngles(
                     f"the stock LALM chain ignores stored trajectories, and puts readout n at n x {step_deg:.3f} + 180 "
                     f"degrees; readout {numbers[first]} is {errors[first]:.0f} degrees off, so its images are wrong"
                 )

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..mri.arrays import root_sum_of_squares
-from .gadget import Gadget
+from .gadget import Gadget, Mixing
 from .messages import CoilImages, Message
 
 
@@ -11,6 +11,7 @@ class SumOfSquares(Gadget):
     """Combine coil images into one magnitude image."""
 
     takes = CoilImages
+    mixing = Mixing.COMBINES
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         for message in messages:

@@ -11,7 +11,7 @@ from ..mri.arrays import Array
 from ..mri.baselines import gating
 from ..mri.baselines.xd_grasp import reconstruct_bins
 from .gadget import Gadget
-from .messages import Frame, Message, Notice
+from .messages import CoilImages, Frame, Message, Notice
 from .properties import setting
 
 ECG, BELT = 0, 2
@@ -40,6 +40,7 @@ class XdGrasp(Gadget):
     """The reference for scans without a truth: all of a plane's spokes, sorted by heartbeat and breathing."""
 
     takes = Frame
+    gives = CoilImages
     whole_scan = True
     cardiac_bins: int = setting(20, "Phases of the heartbeat.", 2, 60)
     breathing_bins: int = setting(2, "Positions of breathing, with equal numbers of spokes.", 1, 8)
@@ -59,7 +60,7 @@ class XdGrasp(Gadget):
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         return self._run(messages, self._solve, math.inf)
 
-    def check(self, messages: Iterable[Message]) -> Iterator[Message]:
+    def check_scan(self, messages: Iterable[Message]) -> Iterator[Message]:
         def blank(*_: Array) -> Array:
             return np.ones((self.n_images_held, *self.scan.header.shape), np.float32)
 

@@ -27,24 +27,24 @@ def warm_up(service: Service) -> None:
     if default not in [
         Pipeline.load(path) for path in PIPELINES.entries().values() if path.parent == PIPELINES.shipped
     ]:
-        warm_up_pipeline(service.pipeline(""), 256)
+        warm_up_pipeline(service.pipeline(""))
     for name, path in PIPELINES.entries().items():
         try:
-            pipeline = service.pipeline(name)
-            warm_up_pipeline(pipeline, 32 if pipeline.named("Lalm") else 256)  # it keeps no buffers, and takes seconds
+            warm_up_pipeline(service.pipeline(name))
         except (ValueError, OSError) as error:
             if path.parent == PIPELINES.shipped:
                 raise
             log.warning("installed pipeline %s cannot run: %s", name, error)
 
 
-def warm_up_pipeline(pipeline: Pipeline, size: int) -> None:
+def warm_up_pipeline(pipeline: Pipeline, size: int | None = None) -> None:
     """Check the properties and run two frames of noise, so that kernels are compiled and buffers allocated."""
     gadgets = [Trajectory() if isinstance(gadget, Trajectory) else gadget for gadget in pipeline.gadgets()]
     for gadget in gadgets:
         gadget.warm_up()
-    if any(gadget.whole_scan for gadget in gadgets):
+    if pipeline.needs_whole_scan:
         return
+    size = size or min(gadget.warm_up_matrix for gadget in gadgets)
     rng = np.random.default_rng(0)
     trajectory = spoke_trajectory(np.arange(20) * GOLDEN_ANGLE_DEG, (np.arange(2 * size) - size) / (2 * size))
     kspace = rng.standard_normal((10, 20, 4 * size), np.float32).view(np.complex64)

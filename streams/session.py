@@ -123,7 +123,7 @@ class Session:
             if archive:
                 archive.keep(settings)
         gadgets, provenance = pipeline.gadgets(), provenance_of(pipeline)
-        queue.mode = "replay" if any(gadget.whole_scan for gadget in gadgets) else pipeline.settings().pace
+        queue.mode = "replay" if pipeline.needs_whole_scan else pipeline.settings().pace
         queue.stated_clock = scan.header.clock
         data = admission.admitted(self._data(itertools.chain(first, messages)), gadgets, scan.header, MAX_BYTES)
         self._deliver(run_chain(gadgets, scan, data), queue, provenance, len(gadgets))

@@ -10,8 +10,8 @@ import ismrmrd
 from ..gadgets.chain.joining import check_scan, run_chain
 from ..gadgets.chain.pipeline import PIPELINES, Pipeline
 from ..gadgets.gadget import Scan
-from ..gadgets.messages import Notice, series_of
-from ..gadgets.stock_angles import StockAngles
+from ..gadgets.messages import series_of
+from ..gadgets.stock_angles import StockAngles, WrongAngles
 from ..mrd.files import RawFile, open_hdf5, scan_groups
 from ..mrd.readouts import is_imaging
 
@@ -36,7 +36,7 @@ def summarise(path: Path, group: str | None = None) -> Iterator[str]:
 def _stock_verdict(raw: RawFile) -> str:
     try:
         outputs = run_chain([StockAngles()], Scan(raw.header), itertools.islice(raw.messages(), N_CHECKED_READOUTS))
-        faults = (f"no: {output.text}" for output in outputs if isinstance(output, Notice) and "LALM" in output.text)
+        faults = (f"no: {output.text}" for output in outputs if isinstance(output, WrongAngles))
         return next(faults, "assumes these angles")
     except ValueError as error:
         return f"no: {error}"

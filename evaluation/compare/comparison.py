@@ -25,7 +25,7 @@ def compare_scan(request: Request, spread: Callable[..., Iterator[Any]] = map) -
     with RawFile(request.path, request.group) as raw, threadpool_limits(1, "blas"):
         scan, truth = Scan(raw.header, noise_for(raw, request.noise), spread=spread), Truth.load(request.path)
         if request.methods:
-            mapping = any(request.pipeline(method).named("Pgds") for method in request.methods)
+            mapping = any(request.pipeline(method).is_cartesian for method in request.methods)
         else:
             mapping = raw.header.trajectory == "cartesian"
         return (

@@ -12,25 +12,36 @@ from ..report import Case
 from .methods import Request, label_of, timed_run
 
 
+def _takes(request: Request, name: str, raw: RawFile, scan: Scan) -> bool:
+    try:
+        pipeline = request.pipeline(name)
+        if pipeline.is_cartesian:
+            check_scan(pipeline.gadgets(), scan, raw.messages())
+    except ValueError:
+        return False
+    return pipeline.is_cartesian
+
+
 def _only_taker(request: Request, raw: RawFile, scan: Scan) -> str:
-    takers = []
-    for name in (name for name in PIPELINES.entries() if name.startswith("pgds_")):
-        try:
-            check_scan(request.pipeline(name).gadgets(), scan, raw.messages())
-        except ValueError:
-            continue
-        takers.append(name)
-    if len(takers) != 1:
-        found = f"{' and '.join(takers)} could each" if takers else "no pgds pipeline can"
+    """Installing a pipeline does not change the choice for a scan that a shipped one takes."""
+    takers = {name: path for name, path in PIPELINES.entries().items() if _takes(request, name, raw, scan)}
+    names = [name for name, path in takers.items() if path.parent == PIPELINES.shipped] or list(takers)
+    if len(names) != 1:
+        found = f"{' and '.join(names)} could each" if names else "no mapping pipeline can"
         raise ValueError(f"{found} take this scan; choose with -c, and see `kostal info`")
-    return takers[0]
+    return names[0]
+
+
+def _usual_methods(request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> list[str]:
+    """The pipeline that suits the scan, and the baselines that its gadgets declare."""
+    name = truth.pipeline if truth and truth.pipeline in PIPELINES.entries() else _only_taker(request, raw, scan)
+    pipeline = request.pipeline(name)
+    stages = zip(pipeline.stages[1:], pipeline.kinds, strict=True)
+    return [name, *(f"{name}+{stage.name}.{kind.compared_with}" for stage, kind in stages if kind.compared_with)]
 
 
 def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> Case:
-    methods = request.methods
-    if not methods:
-        name = truth.pipeline if truth and truth.pipeline in PIPELINES.entries() else _only_taker(request, raw, scan)
-        methods = name, f"{name}+Pgds.recipe=dds"
+    methods = request.methods or _usual_methods(request, raw, scan, truth)
     given = by_role(read_images(request.reference)) if request.reference else None
     others = {label: by_role(read_images(path)) for label, path in request.images.items()}
     runs = {label_of(method): timed_run(request.pipeline(method).gadgets(), scan, raw.messages()) for method in methods}

@@ -31,7 +31,8 @@ def _run_methods(source: RadialSource) -> tuple[dict[str, dict[Series, Movie]], 
             raise ValueError(f"{label} gives no images")
         movies[label] = source.movies(run.images)
         notices += run.notices
-        seconds = np.mean(run.seconds) if pipeline.named("XdGrasp") else np.median(run.seconds)
+        # A method that waits for the whole scan spends all its time on the first image.
+        seconds = np.mean(run.seconds) if pipeline.needs_whole_scan else np.median(run.seconds)
         costs[label] = {"frame_ms": 1000 * float(seconds), "frame_gflop": frame_gflop(source, pipeline)}
     return movies, costs, notices
 

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 
 from ...gadgets.chain.pipeline import Pipeline
+from ...gadgets.gadget import Mixing
 from ...mrd.readouts import is_imaging
 from .. import figures
 from ..report import Case
-from .methods import label_of
-from .radial_source import DEFAULT_METHODS, RadialSource
+from .radial_source import RadialSource
 
 COIL_COUNTS = 2, 4, 8, 16
 N_TIMED_FRAMES = 15  # by the last, even a batch of 32-spoke frames is full
@@ -23,6 +23,15 @@ def frame_gflop(source: RadialSource, pipeline: Pipeline) -> float:
     return (sum(gadget.flops(frame) for gadget in gadgets) if frame else 0) / 1e9 or np.nan
 
 
+def _for_timing(pipeline: Pipeline, n_coils: int) -> Pipeline:
+    variant = pipeline.copy()
+    for stage, kind in zip(variant.stages[1:], variant.kinds, strict=True):
+        stage.properties |= {name: str(value) for name, value in kind.when_timed.items()}
+        if kind.mixing is Mixing.COMPRESSES:
+            stage.properties["n_coils"] = str(n_coils)
+    return variant
+
+
 def add_costs(source: RadialSource, case: Case) -> None:
     """Time and operations against the number of virtual coils, on the scan's first frames."""
     times, operations = {}, {}
@@ -30,15 +39,11 @@ def add_costs(source: RadialSource, case: Case) -> None:
     n_spokes = N_TIMED_FRAMES * source.max_spokes // source.request.max_frames
     seen = itertools.count()
     start = list(itertools.takewhile(lambda m: not is_imaging(m) or next(seen) < n_spokes, source.messages()))
-    for method in source.request.methods or DEFAULT_METHODS:
-        label = label_of(method)
-        pipeline = source.pipelines[label]
-        if not counts or not pipeline.named("CoilCompression") or pipeline.named("XdGrasp"):
+    for label, pipeline in source.pipelines.items():
+        compresses = any(kind.mixing is Mixing.COMPRESSES for kind in pipeline.kinds)
+        if not counts or not compresses or pipeline.needs_whole_scan:
             continue
-        variants = [
-            source.request.pipeline(method).set_where_present({"CoilCompression.n_coils": count, "Lalm.every": 5})
-            for count in counts
-        ]
+        variants = [_for_timing(pipeline, count) for count in counts]
         runs = [source.run(each, start).seconds or [np.nan] for each in variants]
         times[label] = counts, [1000 * float(np.median(seconds[2 * len(seconds) // 3 :])) for seconds in runs]
         operations[label] = counts, [frame_gflop(source, each) for each in variants]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import ismrmrd
 import numpy as np
 
-from ...gadgets.chain.pipeline import Pipeline
+from ...gadgets.gadget import Mixing
 from ...gadgets.messages import series_of
 from ...mrd.image_attributes import gain_of
 from ...mrd.readouts import head_of, is_imaging
@@ -17,6 +17,7 @@ from ...mri.noise import channel_products, whitening_matrix
 from ...mri.radial.coil_maps import enlarge
 from ..movie_case import Movie
 from ..movies import frame_errors, heart
+from .methods import timed_run
 from .radial_source import RadialSource, Series
 
 N_VIRTUAL_COILS = 8
@@ -92,13 +93,13 @@ def coil_scores(source: RadialSource, steady: Array) -> dict[str, dict[str, floa
     truth = np.array([np.abs(heart(coils)) for coils in _true_coils(source, basis)])[: len(steady)][steady]
     truth /= np.linalg.norm(truth, axis=1).max()
     for label, pipeline in source.pipelines.items():
-        if not pipeline.named("SumOfSquares"):
+        if not any(kind.mixing is Mixing.COMBINES for kind in pipeline.kinds):
             continue
-        left_out = "NoisePrewhitening", "CoilCompression", "SumOfSquares"
+        by_coil = [gadget for gadget in pipeline.gadgets() if gadget.mixing is None]
         spokes = (
             ismrmrd.Acquisition(head_of(m), basis @ m.data, m.traj) for m in filter(is_imaging, source.messages())
         )
-        images = source.run(Pipeline([s for s in pipeline.stages if s.classname not in left_out]), spokes).images
+        images = timed_run(by_coil, source.scan, spokes).images
         if len(images) != len(steady):
             continue
         coils = np.array([np.abs(heart(i.data[:, 0])) / gain_of(i.meta) for i in images])[steady]

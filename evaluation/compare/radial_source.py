@@ -8,10 +8,12 @@ from pathlib import Path
 import ismrmrd
 import numpy as np
 
+from ...gadgets.branch import Branch
 from ...gadgets.chain.joining import run_gadgets
 from ...gadgets.chain.pipeline import Pipeline
-from ...gadgets.gadget import Scan
+from ...gadgets.gadget import Mixing, Scan
 from ...gadgets.messages import Frame, Message, series_of
+from ...gadgets.trajectory import Trajectory
 from ...mrd.clock import MAX_OBSERVED, TICK_S, Clock
 from ...mrd.files import RawFile, read_images
 from ...mrd.image_attributes import unscaled
@@ -28,14 +30,14 @@ class RadialSource:
     def __init__(self, request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> None:
         self.request, self.raw, self.scan, self.truth = request, raw, scan, truth
         self.pipelines = {label_of(method): request.pipeline(method) for method in request.methods or DEFAULT_METHODS}
-        if any(pipeline.named("Branch") for pipeline in self.pipelines.values()):
+        if any(issubclass(kind, Branch) for pipeline in self.pipelines.values() for kind in pipeline.kinds):
             raise ValueError("a pipeline with branches is several methods; list them one by one after -c")
         first = next(filter(is_imaging, raw.readouts()), None)
         if first is None:
             raise ValueError(f"{raw.path} holds no imaging readouts")
         self.first_stamp, self.n_channels, self.cut_short = first.acquisition_time_stamp, first.active_channels, False
-        framing = request.pipeline("gridding").named("Trajectory")[0].properties["spokes_per_frame"]
-        self.max_spokes = request.max_frames * int(float(framing))
+        framing = next(gadget for gadget in request.pipeline("gridding").gadgets() if isinstance(gadget, Trajectory))
+        self.max_spokes = request.max_frames * framing.spokes_per_frame
         clock = Clock(scan.header.clock.spacings_s, scan.header.clock.usual_tick_s)
         for readout in itertools.islice(filter(is_imaging, raw.readouts()), MAX_OBSERVED):
             clock.observe(readout)
@@ -87,7 +89,7 @@ class RadialSource:
         return {f"{label}, series {index}": slices for index, slices in movies.items()}
 
     def frames(self, pipeline: Pipeline, messages: Iterable[Message]) -> Iterator[Frame]:
-        """As the pipeline's front end leaves them."""
-        last = max((n for n, stage in enumerate(pipeline.stages) if stage.classname == "CoilCompression"), default=0)
+        """As the pipeline's coil compression leaves them; none if it has none."""
+        last = max((n for n, kind in enumerate(pipeline.kinds, 1) if kind.mixing is Mixing.COMPRESSES), default=0)
         outputs = run_gadgets(pipeline.gadgets()[:last], self.scan, messages if last else ())
         return (output for output in outputs if isinstance(output, Frame))

@@ -1,13 +1,13 @@
 """The memory that a scan will take in a chain, estimated from each message before any gadget has seen it.
 
-The figures lie above the peaks of the shipped gadgets. A gadget that compresses the channels has `n_coils`, and one
-that works on many images at once may say so by `n_images_held`.
+The figures lie above the peaks of the shipped gadgets. A gadget that compresses the channels says so by `mixing`, and
+one that works on many images at once by `n_images_held`.
 """
 
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ismrmrd
 
@@ -15,7 +15,7 @@ from ...mrd.header import Header
 from ...mrd.readouts import is_calibration, is_imaging
 from ..branch import Branch
 from ..cartesian.grid import Grid
-from ..gadget import Gadget
+from ..gadget import Gadget, Mixing
 from ..messages import Message, series_of
 from ..radial.planes import PlaneNumbers
 from ..trajectory import Trajectory
@@ -48,8 +48,9 @@ class Footprint:
         self._per_series = any(gadget.per_series for gadget in gadgets)
         self._whole_scan = any(gadget.whole_scan for gadget in gadgets)
         self._n_branches = sum(isinstance(gadget, Branch) for gadget in gadgets) or 1
-        self._n_coils = max((gadget.n_coils for gadget in gadgets if hasattr(gadget, "n_coils")), default=math.inf)
-        self._n_images = sum(getattr(gadget, "n_images_held", 0) for gadget in gadgets)
+        compressors: list[Any] = [gadget for gadget in gadgets if gadget.mixing is Mixing.COMPRESSES]
+        self._n_coils = max((gadget.n_coils for gadget in compressors), default=math.inf)
+        self._n_images = sum(gadget.n_images_held for gadget in gadgets)
         framers = [gadget for gadget in gadgets if isinstance(gadget, Trajectory)] or [Trajectory()]
         spokes_per_frame = max(framer.spokes_per_frame for framer in framers)
         self._n_spokes = CALIBRATION_SPOKES + FRAME_COPIES * spokes_per_frame

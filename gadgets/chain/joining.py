@@ -48,7 +48,7 @@ def _process(gadget: Gadget, messages: Iterable[Message]) -> Iterator[Message]:
 
 
 def _check(gadget: Gadget, messages: Iterable[Message]) -> Iterator[Message]:
-    return gadget.check(messages)
+    return gadget.check_scan(messages)
 
 
 def _clocked(scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:

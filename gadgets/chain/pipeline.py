@@ -102,7 +102,7 @@ class Pipeline:
         """Change properties, each given as "Gadget.property"."""
         for key, value in overrides.items():
             name, _, property_name = key.partition(".")
-            matches = self.named(name)
+            matches = self._named(name)
             if not matches:
                 raise unknown("gadget in this pipeline", name, [stage.name for stage in self.stages])
             for stage in matches:
@@ -111,10 +111,23 @@ class Pipeline:
 
     def set_where_present(self, overrides: Mapping[str, object]) -> "Pipeline":
         """As `set`, for overrides that serve many pipelines: those for gadgets that this one lacks are skipped."""
-        return self.set({key: value for key, value in overrides.items() if self.named(key.partition(".")[0])})
+        return self.set({key: value for key, value in overrides.items() if self._named(key.partition(".")[0])})
 
-    def named(self, name: str) -> list[Stage]:
+    def _named(self, name: str) -> list[Stage]:
         return [s for s in self.stages if s.name == name] or [s for s in self.stages if s.classname == name]
+
+    @property
+    def kinds(self) -> list[type[Gadget]]:
+        """The gadgets' classes, which tell what they declare without loading a model."""
+        return [stage.kind for stage in self.stages[1:]]
+
+    @property
+    def is_cartesian(self) -> bool:
+        return any(kind.cartesian for kind in self.kinds)
+
+    @property
+    def needs_whole_scan(self) -> bool:
+        return any(kind.whole_scan for kind in self.kinds)
 
     def settings(self) -> Chain:
         return Chain(**parse_properties(Chain, self.stages[0].properties))
