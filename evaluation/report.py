@@ -3,13 +3,14 @@
 import base64
 import csv
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
 import numpy as np
 
+from ..mrd.image_attributes import Provenance
 from .statistics import paired_tests, quartiles
 
 FORMAT = 1
@@ -50,6 +51,7 @@ class Case:
     pictures: dict[str, bytes] = field(default_factory=dict)  # by caption
     notes: list[str] = field(default_factory=list)
     part: str = ""  # which slice, in a scan of several
+    provenance: dict[str, Provenance] = field(default_factory=dict)  # by method, of those that were run here
 
 
 def _number(value: float) -> str:
@@ -120,6 +122,18 @@ def _section(name: str, case: Case) -> str:
     return "\n".join([*parts, "</section>"])
 
 
+def _provenance_section(cases: Iterable[Case]) -> str:
+    """Once for all scans that were run alike."""
+    parts = ["<section><h2>What made these images</h2>"]
+    for method, made in dict.fromkeys(pair for case in cases for pair in case.provenance.items()):
+        facts = f"{made.version}; pipeline {made.pipeline}; model {made.model}"
+        parts.append(
+            f"<h3>{escape(method)}</h3><p>{escape(facts)}</p>"
+            f"<details><summary>Settings</summary><code>{escape(made.settings)}</code></details>"
+        )
+    return "\n".join([*parts, "</section>"])
+
+
 def _text_cell(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
@@ -141,6 +155,7 @@ def write_report(scans: Sequence[Sequence[Case] | None], path: Path) -> None:
             f"{_table(*cohort_rows(list(named.values())))}</section>"
         )
     parts += [_section(name, case) for name, case in named.items()]
+    parts.append(_provenance_section(named.values()))
     path.write_text(TEMPLATE.read_text("utf-8").replace("<!-- results -->", "\n".join(parts)), "utf-8")
     _write_table(named, path.with_suffix(".csv"))
 

@@ -2,6 +2,7 @@
 
 from ...gadgets.chain.joining import check_scan
 from ...gadgets.chain.pipeline import PIPELINES
+from ...gadgets.chain.provenance import provenance_of
 from ...gadgets.gadget import Scan
 from ...gadgets.mapping_arrays import by_role
 from ...mrd.files import RawFile, read_images
@@ -62,4 +63,5 @@ def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None
     for method, run in runs.items():
         case.scores[method]["slice_s"] = sum(run.seconds) / reference["Image"].shape[1]
     case.notes += notes
+    case.provenance = {label_of(method): provenance_of(request.pipeline(method)) for method in methods}
     return case

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ...gadgets.chain.provenance import provenance_of
 from ...gadgets.messages import Frame, series_of
 from ...gadgets.noise_prewhitening import NoisePrewhitening
 from ...gadgets.stock_angles import StockAngles
@@ -42,7 +43,8 @@ def compare_radial(source: RadialSource) -> list[Case]:
     for label, path in request.images.items():
         others |= source.others(label, path)
     baselines = source.movies(source.run(request.pipeline("gridding")).images)
-    references, labels, notes = references_of(source, baselines)
+    references, labels, notes, of_reference = references_of(source, baselines)
+    pipelines = source.pipelines | ({"reference": of_reference} if of_reference else {})
     movies, timings, notices = _run_methods(source)
     notes += notices
     if others:
@@ -65,6 +67,7 @@ def compare_radial(source: RadialSource) -> list[Case]:
         by_coil = coil_scores(source, scorer.steady) if source.truth and not request.reference else {}
         for label in case.scores:
             case.scores[label] |= by_coil.get(label, {}) | timings.get(label, {})
+        case.provenance = {label: provenance_of(pipeline) for label, pipeline in pipelines.items()}
         case.notes += dict.fromkeys(notes)
         case.part = ", slice {}, set {}, contrast {}".format(*series or ()) if len(references) > 1 else ""
         cases.append(case)

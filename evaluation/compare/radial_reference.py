@@ -7,6 +7,7 @@ from typing import NamedTuple
 import ismrmrd
 import numpy as np
 
+from ...gadgets.chain.pipeline import Pipeline
 from ...gadgets.gadget import Mixing
 from ...gadgets.messages import series_of
 from ...mrd.image_attributes import gain_of
@@ -27,6 +28,7 @@ class References(NamedTuple):
     movies: dict[Series, Movie]
     labels: dict[Series, str]
     notices: list[str]
+    pipeline: Pipeline | None = None  # that made them, if one did
 
 
 def references_of(source: RadialSource, baselines: dict[Series, Movie]) -> References:
@@ -62,13 +64,14 @@ def _true(source: RadialSource, pixels: Array, baselines: dict[Series, Movie]) -
 
 
 def _xd_grasp(source: RadialSource) -> References:
-    run = source.run(source.request.pipeline("xd_grasp"))
+    pipeline = source.request.pipeline("xd_grasp")
+    run = source.run(pipeline)
     labels = {
         series_of(image): f"XD-GRASP, at {float(image.meta['KOSTAL_HeartRate']):.0f} beats and "
         f"{float(image.meta['KOSTAL_BreathingRate']):.0f} breaths a minute by {image.meta['KOSTAL_Gating']}"
         for image in run.images
     }
-    return References(source.movies(run.images), labels, run.notices)
+    return References(source.movies(run.images), labels, run.notices, pipeline)
 
 
 def _true_coils(source: RadialSource, matrix: Array) -> Iterator[Array]:

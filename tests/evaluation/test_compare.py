@@ -2,11 +2,14 @@
 
 import contextlib
 import csv
+import hashlib
+import html
 import os
 import shutil
 import subprocess
 import sys
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 
 import cartesian
@@ -25,6 +28,7 @@ from kostal.evaluation.compare.methods import Request
 from kostal.evaluation.movies import edge_measures, equivalent_spokes, lag_frames
 from kostal.evaluation.regions import Regions
 from kostal.evaluation.statistics import bland_altman, holm, paired_tests
+from kostal.models.runtime import model_path
 from kostal.mrd.files import RawWriter
 from kostal.streams.cohort import each_file
 
@@ -103,6 +107,14 @@ def test_the_radial_measures(report):
     assert grid["GFLOP with 8 coils"] > 2 * grid["GFLOP with 2 coils"] > 0
     assert 0.02 < live["frame_gflop"] < 0.2
     assert "Jane" not in report.read_text() + report.with_suffix(".csv").read_text()
+
+
+def test_the_page_records_what_made_each_method(report):
+    record = html.unescape(report.read_text().partition("What made these images")[2])
+    _, live, grid, window = record.split("<h3>")
+    assert f"kostal-gadgets {metadata.version('kostal-gadgets')}; pipeline kostal_live" in live
+    assert hashlib.sha256(model_path("kostal_live").read_bytes()).hexdigest()[:16] in live
+    assert ('"window_spokes":0' in grid, '"window_spokes":60' in window) == (True, True)
 
 
 @pytest.fixture(scope="module")
