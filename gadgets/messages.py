@@ -13,8 +13,8 @@ from ..mri.realtime.device_fitting import Disc
 
 Message = Any  # one of the classes below, or ismrmrd's Acquisition, Waveform or Image
 
-# A frame travels between nodes as its readouts, with these flags.
-FRAMED, ENDS_FRAME, RESTARTS = ismrmrd.ACQ_USER6, ismrmrd.ACQ_USER7, ismrmrd.ACQ_USER8
+# A frame travels between nodes as its readouts, with these flags. MRD leaves them unassigned, so no sequence sets them.
+FRAMED, ENDS_FRAME, RESTARTS = 50, 51, 52
 
 
 @dataclass

@@ -67,6 +67,18 @@ def test_siemens_samples_are_conjugated_once_even_across_nodes(stored):
         np.testing.assert_array_equal(np.concatenate([frame.kspace for frame in frames(given, xml)], 1), CLEAN.kspace)
 
 
+def test_a_sequence_may_set_every_user_flag():
+    xml, readouts = header("SIEMENS"), CLEAN.changed(kspace=CLEAN.kspace.conj()).readouts()
+    user_flags = range(ismrmrd.ACQ_USER1, ismrmrd.ACQ_USER8 + 1)
+    for readout in readouts:
+        for flag in user_flags:
+            readout.set_flag(flag)
+    between = list(run_chain([Trajectory()], Scan(Header.parse(xml)), readouts))
+    assert all(readout.is_flag_set(flag) for readout in between for flag in user_flags)
+    for given in readouts, between:
+        np.testing.assert_array_equal([frame.kspace for frame in frames(given, xml)], np.split(CLEAN.kspace, 4, 1))
+
+
 @pytest.mark.parametrize("pixel_mm", [4, 1.5, 1.1])
 @pytest.mark.parametrize("per_mm", [1000, 2000 * np.pi, 10, 1])
 def test_trajectories_in_physical_units(per_mm, pixel_mm):
