@@ -24,7 +24,6 @@ from .cartesian.shot_timing import measured_timing
 from .messages import Message, Notice
 from .properties import setting
 
-MAX_BYTES = 32 << 30
 Key = tuple[int, int, int]  # slice, repetition, phase
 Solver = Callable[[Grid, Iterator[CartesianSlice], Protocol], Iterator[Array]]  # gives (contrasts, y, x) of each
 
@@ -90,7 +89,7 @@ class Pgds(SequenceGadget):
         return self._run(messages, _blank)
 
     def _run(self, messages: Iterable[Message], solve: Solver) -> Iterator[Message]:
-        self._gain, self._count, n_bytes, current, header = 0.0, 0, 0, None, self.scan.header
+        self._gain, self._count, current, header = 0.0, 0, None, self.scan.header
         slabs: dict[Key, _Slab] = defaultdict(_Slab)
         calibration: dict[int, list[ismrmrd.Acquisition]] = defaultdict(list)
         n_contrasts, last_average = (header.limit("set") + 1) * (header.limit("contrast") + 1), header.limit("average")
@@ -101,8 +100,6 @@ class Pgds(SequenceGadget):
                 continue
             check_readout(header, message)
             counters = message.idx
-            if (n_bytes := n_bytes + message.data.nbytes) > MAX_BYTES:
-                raise ValueError(f"the scan has more than {MAX_BYTES >> 30} GB of readouts")
             if is_calibration(message):
                 calibration[counters.slice].append(message)
                 continue

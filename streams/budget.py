@@ -120,6 +120,12 @@ class Admission:
             self._uncosted.clear()
 
 
+def within_budget(messages: Iterable[Message], gadgets: Sequence[Gadget], header: Header) -> Iterator[Message]:
+    """For a scan that has a budget to itself."""
+    with Admission(Budget()) as admission:
+        yield from admission.admitted(admission.costed(messages), gadgets, header)
+
+
 def read_early(messages: Iterator[Message]) -> Iterator[Message]:
     """A file's first messages are read ahead of the chain, as a socket's are."""
     early, n_bytes = [], 0

@@ -14,6 +14,7 @@ from ..gadgets.messages import series_of
 from ..gadgets.stock_angles import StockAngles, WrongAngles
 from ..mrd.files import RawFile, open_hdf5, scan_groups
 from ..mrd.readouts import is_imaging
+from .budget import within_budget
 
 N_CHECKED_READOUTS = 2000
 
@@ -80,7 +81,8 @@ def _contents(raw: RawFile) -> Iterator[tuple[str, str]]:
 
 def _verdict(raw: RawFile, name: str) -> str:
     try:
-        check_scan(Pipeline.load(PIPELINES.find(name)).gadgets(), Scan(raw.header), raw.messages())
+        gadgets = Pipeline.load(PIPELINES.find(name)).gadgets()
+        check_scan(gadgets, Scan(raw.header), within_budget(raw.messages(), gadgets, raw.header))
     except ValueError as error:
         return f"no: {error}"
     return "can take it"

@@ -3,21 +3,23 @@
 from ...gadgets.chain.joining import check_scan
 from ...gadgets.chain.pipeline import PIPELINES
 from ...gadgets.chain.provenance import provenance_of
-from ...gadgets.gadget import Scan
+from ...gadgets.gadget import Gadget, Scan
 from ...gadgets.mapping_arrays import by_role
 from ...mrd.files import RawFile, read_images
 from ...mrd.image_attributes import MAP_ROLES
 from ...simulation.truth import Truth
+from ...streams.budget import within_budget
 from ..map_case import map_case
 from ..report import Case
-from .methods import Request, label_of, timed_run
+from .methods import Request, Run, label_of, timed_run
 
 
 def _takes(request: Request, name: str, raw: RawFile, scan: Scan) -> bool:
     try:
         pipeline = request.pipeline(name)
         if pipeline.is_cartesian:
-            check_scan(pipeline.gadgets(), scan, raw.messages())
+            gadgets = pipeline.gadgets()
+            check_scan(gadgets, scan, within_budget(raw.messages(), gadgets, scan.header))
     except ValueError:
         return False
     return pipeline.is_cartesian
@@ -41,11 +43,15 @@ def _usual_methods(request: Request, raw: RawFile, scan: Scan, truth: Truth | No
     return [name, *(f"{name}+{stage.name}.{kind.compared_with}" for stage, kind in stages if kind.compared_with)]
 
 
+def _run(gadgets: list[Gadget], raw: RawFile, scan: Scan) -> Run:
+    return timed_run(gadgets, scan, within_budget(raw.messages(), gadgets, scan.header))
+
+
 def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> Case:
     methods = request.methods or _usual_methods(request, raw, scan, truth)
     given = by_role(read_images(request.reference)) if request.reference else None
     others = {label: by_role(read_images(path)) for label, path in request.images.items()}
-    runs = {label_of(method): timed_run(request.pipeline(method).gadgets(), scan, raw.messages()) for method in methods}
+    runs = {label_of(method): _run(request.pipeline(method).gadgets(), raw, scan) for method in methods}
     results = {label: by_role(run.images) for label, run in runs.items()} | others
     notes = list(dict.fromkeys(notice for run in runs.values() for notice in run.notices))
     if given:

@@ -141,3 +141,13 @@ def test_the_limits_of_both_kinds_of_control_group_are_found(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     assert list(cgroup_limits(tmp_path / "own", tmp_path)) == [7, 5]
+
+
+def test_info_and_compare_keep_a_mapping_scan_to_the_budget(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["simulate", "-c", "pgds_t2", "--matrix", "32", "--coils", "2", "-o", "scan.h5"]) == 0
+    monkeypatch.setenv("KOSTAL_MEMORY_GB", "0.001")
+    assert main(["compare", "scan.h5", "-o", "report.html"]) == 1
+    assert "more memory than its budget" in capsys.readouterr().err
+    assert main(["info", "scan.h5"]) == 0
+    assert "pgds_t2        no: the scan needs more memory than its budget" in capsys.readouterr().out
