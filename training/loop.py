@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +25,12 @@ from .recipes import OptimiserSettings, PriorRecipe, Recipe
 
 SAVE_EVERY_S = 60
 _UNAVERAGED = "Unaveraged/{}/weight"
+
+
+class Start(NamedTuple):
+    path: Path
+    checkpoint: Checkpoint
+    resumes: bool  # it is the run's own, so its step and its optimiser's state count too
 
 
 @contextlib.contextmanager
@@ -46,14 +52,14 @@ def train(
     seed: int = 0,
     device_name: str = "auto",
     workers: int = 0,
-    start_from: Path | None = None,
+    start: Start | None = None,
     validate_every: int = 1000,
 ) -> Path:
     """Train into `folder`, going on from its checkpoint if it has one, and return the checkpoint's path."""
     rank, device = _join(device_name)
     path = folder / FILE_NAME
     torch.manual_seed(seed)
-    checkpoint = _starting_point(recipe, path, start_from)
+    checkpoint = _starting_point(recipe, start or find_start(folder))
     # The checkpoint's network is the moving average, where there is one; the weights that descend lie beside it.
     kept = checkpoint.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     network = copy.deepcopy(kept) if recipe.ema else kept
@@ -81,16 +87,12 @@ def train(
             losses.append(loss.item())
         task.conclude(descended)
         if recipe.ema:
-            for mean, weight in zip(kept.parameters(), network.parameters(), strict=True):
-                mean.data.lerp_(weight.data, 1 - min(recipe.ema, (1 + step) / (10 + step)))
+            _average_into(kept, network, recipe.ema, step)
         done = step + 1
         reporting = done % validate_every == 0 or done == recipe.steps
         if rank == 0 and (reporting or time.monotonic() > saved + SAVE_EVERY_S):
             description = {"step": done, "seed": seed, "recipe": dataclasses.asdict(recipe)}
-            tensors = _optimiser_tensors(network, optimisers)
-            if recipe.ema:
-                tensors |= {_UNAVERAGED.format(name): weight.data for name, weight in network.named_parameters()}
-            Checkpoint(kept, description, tensors).save(path)
+            Checkpoint(kept, description, _resuming_state(network, optimisers, recipe)).save(path)
             saved = time.monotonic()
         if rank == 0 and losses:
             steps.set_postfix(loss=f"{np.mean(losses[-200:]):.3f}", refresh=False)
@@ -107,6 +109,19 @@ def train(
     if distributed.is_initialized():
         distributed.destroy_process_group()
     return path
+
+
+def _average_into(average: Network, network: Network, decay: float, step: int) -> None:
+    """The first steps decay faster, so that the average soon forgets the starting weights."""
+    for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
+        mean.data.lerp_(weight.data, 1 - min(decay, (1 + step) / (10 + step)))
+
+
+def _resuming_state(
+    network: Network, optimisers: list[torch.optim.Optimizer], recipe: Recipe | PriorRecipe
+) -> dict[str, Tensor]:
+    unaveraged = {_UNAVERAGED.format(name): weight.data for name, weight in network.named_parameters()}
+    return _optimiser_tensors(network, optimisers) | (unaveraged if recipe.ema else {})
 
 
 def _unchanged(piece: Any) -> Any:
@@ -127,29 +142,23 @@ def _join(device_name: str) -> tuple[int, torch.device]:
     return distributed.get_rank(), device
 
 
-def _source(path: Path, start_from: Path | None) -> Path | None:
+def find_start(folder: Path, start_from: Path | None = None) -> Start | None:
     """A run goes on from its own checkpoint, if it has one."""
-    return path if path.exists() else start_from
+    resumes = (folder / FILE_NAME).exists()
+    source = folder / FILE_NAME if resumes else start_from
+    return Start(source, Checkpoint.load(source), resumes) if source else None
 
 
-def saved_settings(recipe: Recipe | PriorRecipe, folder: Path, start_from: Path | None) -> Any:
-    """The network's settings in the checkpoint that `train` would begin with, if it is of the recipe's kind."""
-    source = _source(folder / FILE_NAME, start_from)
-    settings = source and Checkpoint.load(source).network.settings
-    return settings if isinstance(settings, type(recipe.network)) else recipe.network
-
-
-def _starting_point(recipe: Recipe | PriorRecipe, path: Path, start_from: Path | None) -> Checkpoint:
-    source = _source(path, start_from)
-    if source is None:
+def _starting_point(recipe: Recipe | PriorRecipe, start: Start | None) -> Checkpoint:
+    if start is None:
         return Checkpoint(build_network(recipe.network))
-    checkpoint = Checkpoint.load(source)
+    source, checkpoint, resumes = start
     settings = checkpoint.network.settings
-    if source != path and isinstance(settings, LiveSettings) and isinstance(recipe.network, LiveSettings):
+    if not resumes and isinstance(settings, LiveSettings) and isinstance(recipe.network, LiveSettings):
         settings = dataclasses.replace(settings, equivariant=recipe.network.equivariant)  # the weights fit either
     if settings != recipe.network:
         raise ValueError(f"{source} holds {checkpoint.network.settings}, but the recipe asks for {recipe.network}")
-    if source == path:
+    if resumes:
         return checkpoint
     network = build_network(settings)
     network.load_state_dict(checkpoint.network.state_dict())
