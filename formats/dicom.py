@@ -48,9 +48,9 @@ def write_series(images: Iterable[ismrmrd.Image], folder: Path, header: Header) 
     with parked(map(_checked, images), folder.parent, header.clock) as entries:
         for entry in entries:
             series[entry.head.image_series_index].append(entry)
-        for index, own in series.items():
+        for index, of_series in series.items():
             series_uid = uid.generate_uid(None)
-            for number, (entry, timing) in enumerate(_in_order(own, header), 1):
+            for number, (entry, timing) in enumerate(_in_order(of_series, header), 1):
                 image = entry.load()
                 file = _described(image, header)
                 file.update(study)

@@ -41,11 +41,11 @@ def write_mrd(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> N
     waiting: dict[int, list[ismrmrd.Image]] = defaultdict(list)  # by series; HDF5 takes as long for one as for many
     with h5py.File(path, "w") as file:
         for image in images:
-            (own := waiting[image.image_series_index]).append(image)
-            if len(own) * image.data.nbytes >= BLOCK_BYTES // len(waiting):
-                _append(file, own)
-        for own in filter(None, waiting.values()):
-            _append(file, own)
+            (block := waiting[image.image_series_index]).append(image)
+            if len(block) * image.data.nbytes >= BLOCK_BYTES // len(waiting):
+                _append(file, block)
+        for block in filter(None, waiting.values()):
+            _append(file, block)
 
 
 def _append(file: h5py.File, images: list[ismrmrd.Image]) -> None:

@@ -28,9 +28,9 @@ def save_picture(images: Sequence[ismrmrd.Image], path: Path) -> None:
     for image in images:
         slices[image.slice, image.repetition, image.phase][role_of(image)].append(image)
     keys, rows = sorted(slices), []
-    for own in (slices[keys[number]] for number in _spread(len(keys), MAX_SLICES)):
-        contrasts = own["MOCO"] or own["Image"]
-        maps = [image for name in MAP_ROLES for role in (name, f"{name}SD") for image in own[role][:1]]
+    for by_role in (slices[keys[number]] for number in _spread(len(keys), MAX_SLICES)):
+        contrasts = by_role["MOCO"] or by_role["Image"]
+        maps = [image for name in MAP_ROLES for role in (name, f"{name}SD") for image in by_role[role][:1]]
         rows.append([contrasts[number] for number in _spread(len(contrasts), MAX_CONTRASTS)] + maps)
     n_columns = max(map(len, rows))
     figure = Figure((2.9 * n_columns, 2.7 * len(rows)), dpi=100, layout="constrained")

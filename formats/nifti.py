@@ -54,9 +54,9 @@ def _files(entries: list[Parked]) -> Iterator[tuple[str, list[Run]]]:
         movies[(0, 0) if entry.of_mapping else (entry.head.set, entry.head.contrast)][entry.head.slice].append(entry)
     for number, ((set_, contrast), slices) in enumerate(sorted(movies.items())):
         movie = (f"_set{set_}" * bool(set_) + f"_contrast{contrast}") if number else ""
-        runs = [_runs(own) for own in slices.values()]
+        runs = [_runs(frames) for frames in slices.values()]
         for part in range(max(map(len, runs))):
-            for n, stack in enumerate(_stacks([own[part] for own in runs if part < len(own)])):
+            for n, stack in enumerate(_stacks([of_slice[part] for of_slice in runs if part < len(of_slice)])):
                 named = n or (part and len(stack) < len(runs))
                 yield movie + f"_slice{stack[0][0].head.slice}" * bool(named) + f"_part{part + 1}" * bool(part), stack
 

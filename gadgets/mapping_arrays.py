@@ -38,7 +38,7 @@ def by_role(messages: Iterable[Message]) -> dict[str, Array]:
     def volume(images: list[ismrmrd.Image]) -> Array:
         return np.concatenate([unscaled(i) for i in sorted(images, key=lambda i: (i.repetition, i.phase, i.slice))])
 
-    return {role: np.array([volume(own[key]) for key in sorted(own)]) for role, own in roles.items()}
+    return {role: np.array([volume(contrasts[key]) for key in sorted(contrasts)]) for role, contrasts in roles.items()}
 
 
 def _squeezed(messages: Iterable[Message], is_volume: bool) -> dict[str, Array]:

@@ -48,11 +48,11 @@ class NoisePrewhitening(Gadget):
     def _choose(self, measured: dict[int, Noise], n_channels: int) -> tuple[Noise | None, str]:
         """The noise to use, or why there is none although some was expected."""
         header, store = self.scan.header, self.scan.noise
-        own = measured.get(n_channels)
-        noise = store.given or own or store.find(header.noise_dependency) or next(iter(measured.values()), None)
+        in_scan = measured.get(n_channels)
+        noise = store.given or in_scan or store.find(header.noise_dependency) or next(iter(measured.values()), None)
         if noise is None:
             return None, "the noise scan that this one depends on was not received" if header.noise_dependency else ""
-        if noise is not own:
+        if noise is not in_scan:
             noise = noise.for_coils(header.coil_names)
         if noise is None or len(noise.products) != n_channels:
             if store.given:

@@ -41,9 +41,11 @@ def _contrast(line: Line) -> tuple[int, int]:
     return line.head.idx.set, line.head.idx.contrast
 
 
-def _sampled(model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, plane: CartesianSlice) -> Array:
+def _sampled(
+    model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, problem: CartesianSlice
+) -> Array:
     """It may run on another machine, so it loads the prior and builds the dictionary itself; both are cached."""
-    return sample(plane, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed)
+    return sample(problem, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed)
 
 
 def _blank(grid: Grid, slices: Iterator[CartesianSlice], _protocol: Protocol) -> Iterator[Array]:
@@ -65,7 +67,7 @@ class Pgds(SequenceGadget):
     cg_iterations: int | None = setting(None, "Conjugate-gradient iterations in each step.", 1, 100)
     match_every: int | None = setting(None, "Steps from one dictionary match to the next; 0 is never.", 0, 1000)
     seed: int = setting(0, "Of the noise that `paper` and `dds` add.", 0, 2**32)
-    n_coils: int = setting(10, "Virtual coils, chosen by SVD for each plane.", 1, 256)
+    n_coils: int = setting(10, "Virtual coils, chosen by SVD for each slice.", 1, 256)
     readout_oversampling: float | None = setting(
         None, "The readouts' field of view over the image's; `auto` goes by the header and the data.", 0.5, 8
     )
@@ -147,7 +149,7 @@ class Pgds(SequenceGadget):
         for line in lines:
             contrasts[numbers[_contrast(line)]].append(line)
         _check_complete(grid, contrasts)
-        heads = [own[np.hypot(*grid.offsets(own).T).argmin()].head for own in contrasts]
+        heads = [each[np.hypot(*grid.offsets(each).T).argmin()].head for each in contrasts]
         measured = len(heads) <= MAX_CONTRASTS and measured_timing(
             [line.head for line in lines],
             [numbers[_contrast(line)] for line in lines],
@@ -168,11 +170,13 @@ class Pgds(SequenceGadget):
         if calibration:
             # Embedded calibration flags only the lines that the image lacks, and shares its counters and contrast.
             if _fills_gaps(calibration, contrasts):
-                contrasts = [own + [line for line in calibration if _same_image(line, own[0])] for own in contrasts]
+                contrasts = [
+                    lines + [extra for extra in calibration if _same_image(extra, lines[0])] for lines in contrasts
+                ]
             else:
                 first = [line for line in calibration if _contrast(line) == _contrast(calibration[0])]
-                references = grid.planes([first], recentre=True)
-        return (prepare_slice(*gathered, self.n_coils, next(references)) for gathered in grid.planes(contrasts))
+                references = grid.slices([first], recentre=True)
+        return (prepare_slice(*gathered, self.n_coils, next(references)) for gathered in grid.slices(contrasts))
 
     def _solve(self, _grid: Grid, slices: Iterator[CartesianSlice], protocol: Protocol) -> Iterator[Array]:
         work = partial(_sampled, self.model, self.device, protocol, self._recipe, self.seed)
@@ -220,13 +224,13 @@ class Pgds(SequenceGadget):
 
 def _check_complete(grid: Grid, contrasts: list[list[Line]]) -> None:
     """A scan that stopped early leaves a contrast on one side of the centre or, in centric order, only near it."""
-    offsets = [grid.offsets(own) for own in contrasts]
-    most, widest = max(map(len, offsets)), max(np.abs(own).max() for own in offsets)
-    for number, own in enumerate(offsets):
-        if (own.min(0) > 0).any() or (own.max(0) < 0).any():
+    offsets = [grid.offsets(lines) for lines in contrasts]
+    most, widest = max(map(len, offsets)), max(np.abs(places).max() for places in offsets)
+    for number, places in enumerate(offsets):
+        if (places.min(0) > 0).any() or (places.max(0) < 0).any():
             fault = "its lines do not reach the centre of k-space"
-        elif 2 * len(own) < most and 2 * np.abs(own).max() < widest:
-            fault = f"it has {len(own)} lines, all near the centre, where another has {most}"
+        elif 2 * len(places) < most and 2 * np.abs(places).max() < widest:
+            fault = f"it has {len(places)} lines, all near the centre, where another has {most}"
         else:
             continue
         raise ValueError(f"contrast {number} is incomplete: {fault}; if the scan was stopped early, repeat it")
@@ -234,12 +238,12 @@ def _check_complete(grid: Grid, contrasts: list[list[Line]]) -> None:
 
 def _strengths(grid: Grid, contrasts: list[list[Line]]) -> Array | None:
     """Each contrast's signal, on the line nearest the centre that all have measured."""
-    by_place = [dict(zip(map(tuple, grid.offsets(own).tolist()), own, strict=True)) for own in contrasts]
-    shared = [place for place in by_place[0] if all(place in own for own in by_place) and np.hypot(*place) <= NEAR]
+    by_place = [dict(zip(map(tuple, grid.offsets(lines).tolist()), lines, strict=True)) for lines in contrasts]
+    shared = [place for place in by_place[0] if all(place in lines for lines in by_place) and np.hypot(*place) <= NEAR]
     if not shared:
         return None
     place = min(shared, key=lambda place: np.hypot(*place))
-    return np.array([np.linalg.norm(own[place].profile.astype(complex)) for own in by_place])
+    return np.array([np.linalg.norm(lines[place].profile.astype(complex)) for lines in by_place])
 
 
 def _same_image(line: Line, other: Line) -> bool:
@@ -251,8 +255,10 @@ def _fills_gaps(calibration: list[Line], contrasts: list[list[Line]]) -> bool:
     """Whether calibration lines lie between the lines of their image, rather than form a block of their own."""
 
     def places(lines: Iterable[Line]) -> set[tuple[int, int]]:
-        own = (line.head.idx for line in lines if _same_image(line, calibration[0]))
-        return {(counters.kspace_encode_step_2, counters.kspace_encode_step_1) for counters in own}
+        of_image = (line.head.idx for line in lines if _same_image(line, calibration[0]))
+        return {(counters.kspace_encode_step_2, counters.kspace_encode_step_1) for counters in of_image}
 
     block = places(calibration)
-    return len(block) < np.prod(np.ptp(list(block), axis=0) + 1) and not any(block & places(own) for own in contrasts)
+    return len(block) < np.prod(np.ptp(list(block), axis=0) + 1) and not any(
+        block & places(lines) for lines in contrasts
+    )

@@ -161,15 +161,15 @@ def _recorded(
     waveforms: list[ismrmrd.Waveform], kind: int, clock: Clock, first_stamp: int, end_s: float
 ) -> tuple[Array, Array] | None:
     """The samples (channels, n) of one kind of waveform and their times, if they vary and cover the plane."""
-    own = [each for each in waveforms if each.waveform_id == kind and each.data.size and each.sample_time_us > 0]
-    own = [each for each in own if len(each.data) == len(own[0].data)]
-    if not own:
+    of_kind = [each for each in waveforms if each.waveform_id == kind and each.data.size and each.sample_time_us > 0]
+    of_kind = [each for each in of_kind if len(each.data) == len(of_kind[0].data)]
+    if not of_kind:
         return None
-    samples = np.concatenate([each.data for each in own], 1).astype(float)
+    samples = np.concatenate([each.data for each in of_kind], 1).astype(float)
     times = np.concatenate(
         [
             clock.seconds_between(first_stamp, w.time_stamp) + np.arange(w.data.shape[1]) * w.sample_time_us / 1e6
-            for w in own
+            for w in of_kind
         ]
     )
     return (samples, times) if np.ptp(samples, 1).any() and times[0] < 1 and times[-1] > end_s - 1 else None

@@ -53,8 +53,8 @@ def centre_line(counters: Array, powers: Array, stated: int, marked: set[int]) -
     """
     power = np.zeros(counters.max() + 1)
     np.maximum.at(power, counters, powers)
-    own = [mark for mark in marked if len(marked) == 1 and mark and abs(mark - power.argmax()) <= NEAR]
-    return true_centre(power, [stated, *own])
+    marks = [mark for mark in marked if len(marked) == 1 and mark and abs(mark - power.argmax()) <= NEAR]
+    return true_centre(power, [stated, *marks])
 
 
 def echo_length(n_samples: int, centre: int) -> int:

@@ -67,10 +67,10 @@ def to_real_imag(values: Array) -> Array:
     return np.stack([values.real, values.imag], -3).astype(np.float32, copy=False)
 
 
-def from_real_imag(planes: Array) -> Array:
+def from_real_imag(real_imag: Array) -> Array:
     """The inverse of `to_real_imag`."""
-    values = np.empty(planes.shape[:-3] + planes.shape[-2:], np.complex64)
-    values.real, values.imag = planes[..., 0, :, :], planes[..., 1, :, :]
+    values = np.empty(real_imag.shape[:-3] + real_imag.shape[-2:], np.complex64)
+    values.real, values.imag = real_imag[..., 0, :, :], real_imag[..., 1, :, :]
     return values
 
 

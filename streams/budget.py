@@ -41,10 +41,10 @@ class Budget:
     def for_one(self) -> float:
         return min(self._asked, self.for_all)
 
-    def take(self, n_bytes: int, own: int) -> None:
-        """For a scan that has `own` bytes already."""
+    def take(self, n_bytes: int, n_held: int) -> None:
+        """For a scan that has `n_held` bytes already."""
         with self._lock:
-            if own + n_bytes > self.for_one:
+            if n_held + n_bytes > self.for_one:
                 more = f"raise {VARIABLE}" if self.for_one == self._asked else "give the process more memory"
                 raise ValueError(
                     f"the scan needs more memory than its budget of {self.for_one / GB:.3g} GB; {_REMEDY}, or {more}"
@@ -69,7 +69,7 @@ class Admission:
     """
 
     def __init__(self, budget: Budget) -> None:
-        self._budget, self._lock, self._own = budget, threading.Lock(), 0
+        self._budget, self._lock, self._n_held = budget, threading.Lock(), 0
         self._footprint: Footprint | None = None
         self._uncosted: list[Message] = []  # read before the pipeline was known
         self._refusal: Exception | None = None
@@ -81,7 +81,7 @@ class Admission:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         with self._lock:
             self._ended, self._uncosted = True, []
-            self._budget.give_back(self._own)
+            self._budget.give_back(self._n_held)
         if isinstance(error, MemoryError):
             raise ValueError(f"the process ran out of memory; {_REMEDY}, or give it more") from None
 
@@ -97,7 +97,7 @@ class Admission:
     ) -> Iterator[Message]:
         """On the way into the chain."""
         self._budget.take(n_queued_bytes, 0)
-        self._own, self._footprint = n_queued_bytes, Footprint(gadgets, header)
+        self._n_held, self._footprint = n_queued_bytes, Footprint(gadgets, header)
         self._cost([])
         for message in messages:
             if self._refusal:
@@ -113,8 +113,8 @@ class Admission:
                 return
             try:
                 if n_bytes := sum(map(self._footprint.growth, self._uncosted)):
-                    self._budget.take(n_bytes, self._own)
-                    self._own += n_bytes
+                    self._budget.take(n_bytes, self._n_held)
+                    self._n_held += n_bytes
             except ValueError as error:
                 self._refusal = error
             self._uncosted.clear()

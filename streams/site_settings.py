@@ -74,6 +74,6 @@ def _recovered(folder: Path) -> SiteSettings:
                 settings.connect = connect.get("address", "127.0.0.1"), int(connect.get("port", ""))
     for key, value in sorted(changed):
         gadget, _, name = key.rpartition(".")
-        if all(own.get(name) == value for own in properties[gadget]):
+        if all(of_stage.get(name) == value for of_stage in properties[gadget]):
             settings.overrides[key] = value
     return settings

@@ -23,8 +23,8 @@ ARRAY_OPTIONS = tuple(field.name for field in fields(ArrayOptions))
 N_FIRST_BYTES = 16 << 10  # a twix file's protocol begins within these
 
 
-def _refuse_others(options: Mapping[str, Any], own: tuple[str, ...], path: Path, kind: str) -> None:
-    if others := sorted(options.keys() - own):
+def _refuse_others(options: Mapping[str, Any], allowed: tuple[str, ...], path: Path, kind: str) -> None:
+    if others := sorted(options.keys() - allowed):
         raise ValueError(f"{path} is {kind}, to which --{others[0].replace('_', '-')} does not apply")
 
 

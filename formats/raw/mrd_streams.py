@@ -57,14 +57,20 @@ def _add_elements(parent: ElementTree.Element, record: Any, kind: type) -> None:
     """The fields of version 2's `record`, with the names and in the order of version 1's `kind`."""
     values, hints = {_plain(name): value for name, value in vars(record).items()}, typing.get_type_hints(kind)
     for field in dataclasses.fields(kind):
-        own = next((each for each in typing.get_args(hints[field.name]) if each is not type(None)), hints[field.name])
+        field_type = next(
+            (each for each in typing.get_args(hints[field.name]) if each is not type(None)), hints[field.name]
+        )
         found = values.get(_plain(field.name))
         for value in found if isinstance(found, list) else [found] * (found is not None):
             element = ElementTree.SubElement(parent, field.metadata.get("name", field.name))
-            if dataclasses.is_dataclass(own):
-                _add_elements(element, value, typing.cast(type, own))
+            if dataclasses.is_dataclass(field_type):
+                _add_elements(element, value, typing.cast(type, field_type))
             elif isinstance(value, enum.Enum):
-                choices = {_plain(choice.name): choice.value for choice in own} if issubclass(own, enum.Enum) else {}
+                choices = (
+                    {_plain(choice.name): choice.value for choice in field_type}
+                    if issubclass(field_type, enum.Enum)
+                    else {}
+                )
                 element.text = choices.get(_plain(value.name), value.name)
             else:
                 element.text = str(value)
@@ -73,14 +79,14 @@ def _add_elements(parent: ElementTree.Element, record: Any, kind: type) -> None:
 def _copy_fields(record: Any, structure: Any) -> None:
     """Those that version 1's `structure` has too, as far as its arrays reach."""
     for name, _ in structure._fields_:
-        value, own = getattr(record, name, None), getattr(structure, name)
+        value, target = getattr(record, name, None), getattr(structure, name)
         if isinstance(value, list | np.ndarray):
-            count = min(len(value), len(own))
-            own[:count] = np.asarray(value)[:count].tolist()
+            count = min(len(value), len(target))
+            target[:count] = np.asarray(value)[:count].tolist()
         elif isinstance(value, int | float | np.number):
             setattr(structure, name, value)
         elif name == "idx":
-            _copy_fields(value, own)
+            _copy_fields(value, target)
 
 
 def _version_1(item: Any) -> MrdMessage | None:

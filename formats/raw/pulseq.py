@@ -149,11 +149,13 @@ class PulseqScan:
 
     def _timing(self) -> xsd.sequenceParametersType:
         rows = self._rows[self._imaging]
-        own = rows[rows["slice"] == rows["slice"][0]]
-        gaps_s = np.diff(np.unique(own["excited_s"]))
+        first_slice = rows[rows["slice"] == rows["slice"][0]]
+        gaps_s = np.diff(np.unique(first_slice["excited_s"]))
         # In a train of echoes, the one nearest k = 0 gives the contrast.
-        own = own[np.linalg.norm(own["start"] + own["end"], axis=1).argsort(kind="stable")]
-        echoes_s = own["echo_s"][np.unique(own["contrast"], return_index=True)[1]]
+        first_slice = first_slice[
+            np.linalg.norm(first_slice["start"] + first_slice["end"], axis=1).argsort(kind="stable")
+        ]
+        echoes_s = first_slice["echo_s"][np.unique(first_slice["contrast"], return_index=True)[1]]
         return xsd.sequenceParametersType(
             TR=[round(1000 * float(np.median(gaps_s)), 4)] if len(gaps_s) else [],
             TE=[round(1000 * float(echo_s), 4) for echo_s in echoes_s],

@@ -57,11 +57,11 @@ def _pieces(sequence: pypulseq.Sequence) -> Iterator[pypulseq.Sequence]:
     """Each begins with an excitation, where k starts from 0 anew."""
 
     def piece(numbers: list[int]) -> pypulseq.Sequence:
-        own = copy.copy(sequence)
-        own.block_events = {number: sequence.block_events[number] for number in numbers}
-        own.block_durations = {number: sequence.block_durations[number] for number in numbers}
-        own.block_cache = {}
-        return own
+        part = copy.copy(sequence)
+        part.block_events = {number: sequence.block_events[number] for number in numbers}
+        part.block_durations = {number: sequence.block_durations[number] for number in numbers}
+        part.block_cache = {}
+        return part
 
     numbers: list[int] = []
     for number, events in tqdm(sequence.block_events.items(), "sequence", unit=" blocks", disable=None, leave=False):
@@ -84,9 +84,9 @@ def adc_events(sequence: pypulseq.Sequence) -> Iterator[Adc]:
             excited_s, excited_hz = np.append(0, excited_s), np.append(0, pulses[0])
             ends = np.cumsum([adc.num_samples for adc in adcs], dtype=int)[:-1]
             parts = zip(adcs, np.split(points.T.astype(np.float32), ends), np.split(times_s, ends), strict=True)
-            for number, (adc, own, own_s) in enumerate(parts):
-                pulse = np.searchsorted(excited_s, own_s[0]) - 1
-                echo_s = own_s[np.square(own).sum(1).argmin()] - excited_s[pulse]
+            for number, (adc, adc_points, adc_s) in enumerate(parts):
+                pulse = np.searchsorted(excited_s, adc_s[0]) - 1
+                echo_s = adc_s[np.square(adc_points).sum(1).argmin()] - excited_s[pulse]
                 now = {name: int(course[number]) for name, course in courses.items()}
-                yield Adc(own, adc.dwell, start_s + excited_s[pulse], echo_s, excited_hz[pulse], now)
+                yield Adc(adc_points, adc.dwell, start_s + excited_s[pulse], echo_s, excited_hz[pulse], now)
         start_s, labels = start_s + sum(piece.block_durations.values()), piece.evaluate_labels(labels)

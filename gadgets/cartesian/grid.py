@@ -1,4 +1,4 @@
-"""Where a Cartesian scan's readouts lie, and gathering them into planes of k-space."""
+"""Where a Cartesian scan's readouts lie, and gathering them into 2-D slices of k-space."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from ...mri.arrays import Array, positions, to_centred
 from ...mri.radial.angle_search import cross_one_point
 
 MAX_SIDE = 2048
-MAX_SAMPLES = 1 << 28  # of one plane, over its contrasts and channels: 2 GB
+MAX_SAMPLES = 1 << 28  # of one slice, over its contrasts and channels: 2 GB
 EDGE_SAMPLES = 2  # beside the missing part of an asymmetric echo, spoiled when oversampling is taken off
 MIN_SPOKES = 16  # so many Cartesian lines are never all alike
 SLACK = 1.06  # converters round their sizes, and add a few samples or lines
@@ -112,13 +112,13 @@ def check_readout(header: Header, readout: ismrmrd.Acquisition) -> None:
 def _refuse_spokes(readouts: Sequence[ismrmrd.Acquisition]) -> None:
     """Some converters call every scan Cartesian."""
     first = readouts[0]
-    own = {
+    by_line = {
         each.idx.kspace_encode_step_1: _samples(each)
         for each in readouts
         if (each.idx.set, each.idx.contrast, _samples(each).shape)
         == (first.idx.set, first.idx.contrast, _samples(first).shape)
     }
-    if len(own) >= MIN_SPOKES and cross_one_point(np.stack(list(own.values()), 1)):
+    if len(by_line) >= MIN_SPOKES and cross_one_point(np.stack(list(by_line.values()), 1)):
         raise ValueError(
             "every readout crosses the centre of k-space, so the scan is radial; mapping takes Cartesian scans"
         )
@@ -195,13 +195,13 @@ class Grid:
         counters = [(line.head.idx.kspace_encode_step_2, line.head.idx.kspace_encode_step_1) for line in lines]
         return np.array(counters) - (self.z.centre, self.y.centre)
 
-    def planes(self, contrasts: Sequence[Sequence[Line]], recentre: bool = False) -> Iterator[tuple[Array, Array]]:
+    def slices(self, contrasts: Sequence[Sequence[Line]], recentre: bool = False) -> Iterator[tuple[Array, Array]]:
         """(kspace, counts) of a slice as (ky, kx), or of each column of a volume as (kz, ky).
 
         With `recentre`, k = 0 is the strongest line: separate calibration scans count their lines in their own way.
         """
-        lines = [line for own in contrasts for line in own]
-        numbers = np.repeat(np.arange(len(contrasts)), [len(own) for own in contrasts])
+        lines = [line for of_contrast in contrasts for line in of_contrast]
+        numbers = np.repeat(np.arange(len(contrasts)), [len(of_contrast) for of_contrast in contrasts])
         counters = self.offsets(lines) + np.array([self.z.centre, self.y.centre])
         strongest = counters[np.argmax([np.abs(line.profile).sum() for line in lines])] if recentre else (None, None)
         kz, ky = self.z.places(counters[:, 0], strongest[0]), self.y.places(counters[:, 1], strongest[1])
@@ -209,7 +209,7 @@ class Grid:
         counts = np.zeros((len(contrasts), self.z.grid, self.y.grid), np.float32)
         if counts.size * n_channels * (self.x.recon if self.z.encoded == 1 else 1) > MAX_SAMPLES:
             raise ValueError(
-                f"one plane of this scan has more than {MAX_SAMPLES} samples over its contrasts and channels"
+                f"one slice of this scan has more than {MAX_SAMPLES} samples over its contrasts and channels"
             )
         np.add.at(counts, (numbers[used], kz[used], ky[used]), 1)
         if not counts.any((1, 2)).all():
@@ -229,7 +229,7 @@ class Grid:
                 kspace[contrast, :, kz, ky] = means[..., column]
                 yield kspace, counts
             return
-        measured = np.array([self._measured_columns(own) for own in contrasts])[:, None]
+        measured = np.array([self._measured_columns(of_contrast) for of_contrast in contrasts])[:, None]
         kspace = np.zeros((len(contrasts), n_channels, self.y.grid, self.x.recon), np.complex64)
         kspace[contrast, :, ky] = to_centred(means) * measured[contrast]
         yield kspace, counts[:, 0, :, None] * measured
@@ -240,8 +240,8 @@ class Grid:
         low, high = max(line.reach[0] for line in lines), min(line.reach[1] for line in lines)
         return ((low < margin - 0.5) | (kx >= low + margin)) & ((high > 0.5 - margin) | (kx < high - margin))
 
-    def images(self, planes: Iterator[Array]) -> Array:
-        """(contrasts, z, y, x) at the recon matrix, from the reconstructed `planes` in their order."""
+    def images(self, slices: Iterator[Array]) -> Array:
+        """(contrasts, z, y, x) at the recon matrix, from the reconstructed `slices` in their order."""
         if self.z.encoded == 1:
-            return fitted(next(planes), self.y.recon, 1)[:, None]
-        return np.stack([fitted(fitted(plane, self.z.recon, 1), self.y.recon, 2) for plane in planes], -1)
+            return fitted(next(slices), self.y.recon, 1)[:, None]
+        return np.stack([fitted(fitted(column, self.z.recon, 1), self.y.recon, 2) for column in slices], -1)

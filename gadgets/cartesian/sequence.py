@@ -139,8 +139,8 @@ class SequenceGadget(Gadget):
         if sequence == "t2":
             sequence = "t2_preparation" if header.preparation_times else "spin_echo"
         timing = earlier.timing if earlier else Timing(count, **{**measured, **_readout_in(header)})
-        own = {field.name: getattr(self, field.name, None) for field in dataclasses.fields(Timing)}
-        timing = dataclasses.replace(timing, **{key: value for key, value in own.items() if value is not None})
+        given = {field.name: getattr(self, field.name, None) for field in dataclasses.fields(Timing)}
+        timing = dataclasses.replace(timing, **{key: value for key, value in given.items() if value is not None})
         if timing.n_contrasts != count or len(timing.centres_ms or contrasts.heads) != count:
             raise ValueError(f"{count} of a slice's {timing.n_contrasts} contrasts reached {name}")
         simulated = self.signal_model == "bloch" if self.signal_model else bool(earlier and earlier.simulated)

@@ -23,18 +23,18 @@ def measured_timing(
     numbers, distances = np.array(contrasts), np.array(off_centre)
     starts = np.flatnonzero(np.append(True, (np.diff(numbers) != 0) | (np.diff(times) > PAUSE_MS)))
     lengths = np.diff(starts, append=len(times))
-    own = [np.flatnonzero(numbers[starts] == contrast) for contrast in range(numbers.max() + 1)]
-    middles = [np.flatnonzero(numbers == c)[distances[numbers == c].argmin()] for c in range(len(own))]
+    shots = [np.flatnonzero(numbers[starts] == contrast) for contrast in range(numbers.max() + 1)]
+    middles = [np.flatnonzero(numbers == c)[distances[numbers == c].argmin()] for c in range(len(shots))]
     centre = round(float(np.median([middle - starts[starts <= middle][-1] for middle in middles])))
     pulses = max(round(float(np.median(lengths))), centre + 1)
     found: dict[str, Any] = {"pulses": pulses, "centre": centre}
     if pulses > 1:
         found["tr_ms"] = round(float((times[starts + lengths - 1] - times[starts]).sum() / (lengths - 1).sum()), 3)
-    n_cycles = min(map(len, own))
-    if max(map(len, own)) == 1:
+    n_cycles = min(map(len, shots))
+    if max(map(len, shots)) == 1:
         return found | {"centres_ms": tuple((times[middles] - times[middles].min()).tolist())}
-    cycles = times[starts][[shots[:n_cycles] for shots in own]]
-    offsets, first = np.median(cycles - cycles.min(0), 1), times[starts][own[cycles[:, 0].argmin()]]
+    cycles = times[starts][[of_contrast[:n_cycles] for of_contrast in shots]]
+    offsets, first = np.median(cycles - cycles.min(0), 1), times[starts][shots[cycles[:, 0].argmin()]]
     if len(first) > 1 and offsets.max() < (period := float(np.median(np.diff(first)))):
         found |= {"centres_ms": tuple(offsets.tolist()), "period_ms": period}
     return found

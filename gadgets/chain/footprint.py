@@ -33,7 +33,7 @@ class PixelCost(NamedTuple):
 SERIES_STATE = PixelCost(450, 30)  # what lasts from frame to frame; most of it is the live network's memory of a beat
 FRAME_WORK = PixelCost(600, 60)  # shared by all series, which take turns
 HELD_IMAGE = 100  # an iterative solver's unknown, with its gradient and dual variables
-CONTRAST_WORK = PixelCost(300, 25)  # of the plane that is being sampled
+CONTRAST_WORK = PixelCost(300, 25)  # of the slice that is being sampled
 VOLUME = 16  # a contrast's voxel, and its copies on the way out
 
 SAMPLE_BYTES = 8
@@ -98,6 +98,6 @@ class Footprint:
             return CONTRAST_WORK.alone * message.data.size
         with contextlib.suppress(ValueError):  # the gadget says what is wrong with the header
             grid = Grid(self._header)
-            plane = grid.y.grid * (grid.z.grid if grid.z.grid > 1 else grid.x.recon)
-            return plane * CONTRAST_WORK.of(len(message.data)) + VOLUME * grid.z.recon * math.prod(grid.shape)
+            n_pixels = grid.y.grid * (grid.z.grid if grid.z.grid > 1 else grid.x.recon)
+            return n_pixels * CONTRAST_WORK.of(len(message.data)) + VOLUME * grid.z.recon * math.prod(grid.shape)
         return 0

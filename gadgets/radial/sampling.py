@@ -125,7 +125,9 @@ def unit_divisor(header: Header, units: Units, n_samples: int, reach: float, spa
     if units != "auto":
         return min(divisors[units], key=lambda divisor: abs(divisor - 2 * reach))
     width, stated = divisors["cycles_per_fov"][0], _encoded(header)[1]
-    within = [each for own in divisors.values() for each in own if PIXEL_REACH[0] < reach / each < PIXEL_REACH[1]]
+    within = [
+        each for of_unit in divisors.values() for each in of_unit if PIXEL_REACH[0] < reach / each < PIXEL_REACH[1]
+    ]
 
     def is_spaced(divisor: float, oversampling: float) -> bool:
         return abs(spacing * width * oversampling / divisor - 1) < EXACT

@@ -88,5 +88,5 @@ class KernelCache(_InstalledCache):
     _impl_class = _Writable
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        own = super().load_overload(sig, target_context)
-        return own or _InstalledCache(self._py_func).load_overload(sig, target_context)
+        cached = super().load_overload(sig, target_context)
+        return cached or _InstalledCache(self._py_func).load_overload(sig, target_context)

@@ -27,9 +27,9 @@ def available_bytes() -> int:
 def cgroup_limits(membership: Path, root: Path) -> Iterator[int]:
     """Those of the process's own control group, and of the groups above it."""
     for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controller, own = line.split(":", 2)
+        _, controller, path = line.split(":", 2)
         if controller in _CGROUP_LIMITS:
             mount, name = _CGROUP_LIMITS[controller]
-            for group in Path(own), *Path(own).parents:
+            for group in Path(path), *Path(path).parents:
                 with contextlib.suppress(OSError, ValueError):  # a container hides the group, or its limit is "max"
                     yield int((root / mount / group.relative_to("/") / name).read_text())

@@ -158,9 +158,9 @@ def described_model(text: str, timing: Timing) -> SignalModel:
         times = _beat_times(description.beats, timing)
         period_ms = times[-1] - times[0]
         for steps, time in zip(description.beats, times, strict=False):
-            own, end = _laid_out(steps, readout.duration_ms)
-            anchor = next((event.start_ms for event in own if event.action in ("image", "dummy")), end)
-            events += [replace(event, start_ms=event.start_ms - anchor + time) for event in own]
+            in_beat, end = _laid_out(steps, readout.duration_ms)
+            anchor = next((event.start_ms for event in in_beat if event.action in ("image", "dummy")), end)
+            events += [replace(event, start_ms=event.start_ms - anchor + time) for event in in_beat]
     contrasts = iter(range(n_images))
     events = [replace(event, value=next(contrasts)) if event.action == "image" else event for event in events]
     count = {1: 2048, 2: 400, 3: 72}[len(description.mapped)]
