@@ -34,24 +34,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from tqdm import tqdm
 
-    from ..gadgets.chain.pipeline import Pipeline, check_overrides
-    from ..streams.cohort import PLACEHOLDER, cluster, each_file, for_scan, spread_over
+    from ..gadgets.chain.pipeline import Pipeline
+    from ..streams.cohort import cluster, each_file, for_scan, spread_over
 
     chosen, started = options.config and Pipeline.load(options.config).set(options.set), time.perf_counter()
     outputs = [for_scan(options.output, source) for source in options.input]
-    if len(set(outputs)) < len(outputs):
-        raise ValueError(
-            f"several inputs need outputs of their own: put {PLACEHOLDER} in -o, and give them different names"
-        )
     noises = [options.noise and for_scan(options.noise, source) for source in options.input]
     if len(outputs) > 1:
-        if both := {p.resolve() for p in outputs} & {p.resolve() for p in options.input}:
-            raise FileExistsError(f"{min(both)} is an input, and will not be replaced")
-        # What is wrong for every file is said once, before any starts.
-        if chosen:
-            chosen.gadgets()
-        else:
-            check_overrides(options.set)
+        _check_cohort(options, chosen, outputs)
     work = partial(_replay, chosen, options.set, options.group, options.force)
     with cluster(options.scheduler) as client:
         if len(outputs) == 1:
@@ -75,6 +65,23 @@ def run(options: Namespace) -> None:
             print(f"{output}: {result[0]} images")
     if None in results:
         raise ValueError(f"{results.count(None)} of {len(results)} scans failed")
+
+
+def _check_cohort(options: Namespace, chosen: "Pipeline | None", outputs: list[Path]) -> None:
+    """What is wrong for every file is said once, before any starts."""
+    from ..gadgets.chain.pipeline import check_overrides
+    from ..streams.cohort import PLACEHOLDER
+
+    if len(set(outputs)) < len(outputs):
+        raise ValueError(
+            f"several inputs need outputs of their own: put {PLACEHOLDER} in -o, and give them different names"
+        )
+    if both := {path.resolve() for path in outputs} & {path.resolve() for path in options.input}:
+        raise FileExistsError(f"{min(both)} is an input, and will not be replaced")
+    if chosen:
+        chosen.gadgets()
+    else:
+        check_overrides(options.set)
 
 
 def _replay(

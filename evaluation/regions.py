@@ -8,6 +8,7 @@ import numpy as np
 from ..mri.arrays import Array
 
 MAX_REGIONS = 64
+MAX_NAME_LENGTH = 40  # it labels a curve and a row
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,11 @@ class Regions:
                 numbers = tuple(map(float, text.replace(",", " ").split()))
             except ValueError:
                 numbers = ()
-            if len(numbers) not in (3, 4) or not np.isfinite(numbers).all() or not 0 < len(name.strip()) <= 40:
+            if (
+                len(numbers) not in (3, 4)
+                or not np.isfinite(numbers).all()
+                or not 0 < len(name.strip()) <= MAX_NAME_LENGTH
+            ):
                 raise ValueError(f"region {line[:60]!r} is neither NAME=x,y,radius nor NAME=x0,y0,x1,y1")
             if name.strip() in shapes or len(shapes) == MAX_REGIONS:
                 raise ValueError(f"there may be {MAX_REGIONS} regions, each with a name of its own: {line[:60]!r}")

@@ -10,6 +10,7 @@ from ..mrd.image_attributes import DERIVED_ROLES, MAP_ROLES, display_meta, gain_
 from ..mri.arrays import Array
 from ..mri.mapping.fitting import fit
 from ..mri.mapping.registration import breathing_motion, warped
+from ..mri.mapping.relaxation import SignalModel
 from .cartesian.contrast_times import Contrasts
 from .cartesian.sequence import Protocol, SequenceGadget
 from .messages import Message
@@ -17,6 +18,8 @@ from .properties import setting
 
 BLOCK = 1 << 16  # pixels fitted at a time
 MAX_WAITING = 1 << 16
+POST_CONTRAST_T1_MS = 650  # below any native myocardium, so a lower median means gadolinium
+HIGH_FIELD_T = 2  # between the scanner's colour tables for 1.5 and 3 T
 # Gadgetron's scale, the window's centre and width in ms, and the scanner's colour table.
 _DISPLAY = {
     "T1": (1, 1300, 1300, "GadgetronT1_IR_{}.pal"),
@@ -80,31 +83,13 @@ class Mapping(SequenceGadget):
 
     def _map(self, images: list[ismrmrd.Image]) -> Iterator[ismrmrd.Image]:
         images.sort(key=lambda image: (image.set, image.contrast))
-        if len({(image.set, image.contrast) for image in images}) < len(images):
-            raise ValueError("two images of one slice have the same `contrast` and `set`, so their times are unknown")
-        if len({image.data.shape for image in images}) > 1:
-            raise ValueError("the contrasts of one slice differ in size")
-        pixels, first, clock = np.array([unscaled(image) for image in images]), images[0], self.clock(images)
-        if not np.isfinite(pixels).all():
-            raise ValueError("an image holds values that are not finite")
-        stamps = [1000 * clock.seconds_between(first.acquisition_time_stamp, i.acquisition_time_stamp) for i in images]
-        measured = {"centres_ms": tuple(stamps)} if len(set(stamps)) == len(stamps) and not clock.is_coarse else {}
-        counters, strengths = (
-            [(i.set, i.contrast) for i in images],
-            np.sqrt(np.square(pixels, dtype=float).sum((1, 2, 3))),
-        )
-        model = self.protocol(Contrasts(images, counters, strengths, [i.meta for i in images]), measured).model
+        pixels, first = _stacked(images), images[0]
+        model = self._model(images, pixels)
         level = float(first.meta.get("KOSTAL_Level", 0)) or float(np.percentile(pixels.max(0), 98))
-        # Through a volume, motion is not confined to the plane.
-        flat = pixels.shape[1] == 1 and (self.motion == "on" or int(first.meta.get("KOSTAL_Partitions", 1)) == 1)
-        motion = breathing_motion(model, pixels[:, 0], self.motion == "on") if flat and self.motion != "off" else None
+        motion = self._motion(model, pixels, int(first.meta.get("KOSTAL_Partitions", 1)))
         if motion is not None:
             pixels = warped(pixels[:, 0], motion)[:, None]
-            for image, moved in zip(images, pixels, strict=True):
-                meta = {key: value for key, value in image.meta.items() if not key.startswith("KOSTAL_Timing")}
-                gain = gain_of(meta)
-                meta |= {"GADGETRON_DataRole": ["Image", "MOCO"], "GADGETRON_SeqDescription": "MOCO"}
-                yield self._image(image.getHead(), _MOCO_SERIES, "MOCO", moved * gain, meta)
+            yield from map(self._registered_image, images, pixels)
         mask = pixels.max(0) > self.mask_level * level
         inside = pixels[:, mask].T / (level or 1)
         fits = [fit(model, inside[start : start + BLOCK]) for start in range(0, len(inside), BLOCK)]
@@ -118,15 +103,35 @@ class Mapping(SequenceGadget):
         meta = display_meta(head, "MASK", self._counts["MASK"] + 1, 1, (0.5, 1)) | {"GADGETRON_SeqDescription": "MASK"}
         yield self._image(head, _MASK_SERIES, "MASK", mask, meta)
 
+    def _model(self, images: list[ismrmrd.Image], pixels: Array) -> SignalModel:
+        clock, first_stamp = self.clock(images), images[0].acquisition_time_stamp
+        stamps = [1000 * clock.seconds_between(first_stamp, image.acquisition_time_stamp) for image in images]
+        measured = {"centres_ms": tuple(stamps)} if len(set(stamps)) == len(stamps) and not clock.is_coarse else {}
+        counters = [(image.set, image.contrast) for image in images]
+        strengths = np.sqrt(np.square(pixels, dtype=float).sum((1, 2, 3)))
+        return self.protocol(Contrasts(images, counters, strengths, [image.meta for image in images]), measured).model
+
+    def _motion(self, model: SignalModel, pixels: Array, n_partitions: int) -> Array | None:
+        """Through a volume, motion is not confined to the plane."""
+        if self.motion == "off" or pixels.shape[1] > 1 or (self.motion == "auto" and n_partitions != 1):
+            return None
+        return breathing_motion(model, pixels[:, 0], self.motion == "on")
+
+    def _registered_image(self, image: ismrmrd.Image, moved: Array) -> ismrmrd.Image:
+        meta = {key: value for key, value in image.meta.items() if not key.startswith("KOSTAL_Timing")}
+        gain = gain_of(meta)
+        meta |= {"GADGETRON_DataRole": ["Image", "MOCO"], "GADGETRON_SeqDescription": "MOCO"}
+        return self._image(image.getHead(), _MOCO_SERIES, "MOCO", moved * gain, meta)
+
     def _map_image(self, first: ismrmrd.Image, role: str, values: Array, named: dict[str, Any]) -> ismrmrd.Image:
         scale, centre, width, table = _DISPLAY[role]
-        if role == "T1" and values.any() and np.median(values[values > 0]) < 650:
+        if role == "T1" and values.any() and np.median(values[values > 0]) < POST_CONTRAST_T1_MS:
             centre, width = _AFTER_CONTRAST_MS
         tesla = self.scan.header.number("acquisitionSystemInformation/systemFieldStrength_T", 1.5)
         head = _map_head(first)
         meta = display_meta(head, role, self._counts[role] + 1, scale, (centre * scale, width * scale)) | named
         meta |= {
-            "GADGETRON_ColorMap": table.format("1_5T" if tesla < 2 else "3T"),
+            "GADGETRON_ColorMap": table.format("1_5T" if tesla < HIGH_FIELD_T else "3T"),
             "GADGETRON_SeqDescription": role,
             "GADGETRON_ImageComment": [role, f"x{scale}", f"{1 / scale:g}ms", named["KOSTAL_SignalModel"]],
             "RescaleSlope": f"{1 / scale:g}",
@@ -142,6 +147,18 @@ class Mapping(SequenceGadget):
         head.image_series_index, head.image_index = self.series + offset, (self._counts[role] - 1) % 65535 + 1
         head.image_type = ismrmrd.IMTYPE_MAGNITUDE
         return ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=typed(pixels[None], self.pixel_type))
+
+
+def _stacked(images: list[ismrmrd.Image]) -> Array:
+    """(contrasts, z, y, x) of one slice, without the gain for display."""
+    if len({(image.set, image.contrast) for image in images}) < len(images):
+        raise ValueError("two images of one slice have the same `contrast` and `set`, so their times are unknown")
+    if len({image.data.shape for image in images}) > 1:
+        raise ValueError("the contrasts of one slice differ in size")
+    pixels = np.array([unscaled(image) for image in images])
+    if not np.isfinite(pixels).all():
+        raise ValueError("an image holds values that are not finite")
+    return pixels
 
 
 def _map_head(first: ismrmrd.Image) -> ismrmrd.ImageHeader:

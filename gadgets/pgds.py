@@ -24,6 +24,7 @@ from .cartesian.shot_timing import measured_timing
 from .messages import Message, Notice
 from .properties import setting
 
+MIN_BRIGHTNESS, MAX_BRIGHTNESS = 0.25, 2.5  # of the usual level; beyond them 12-bit pixels grow coarse, or clip
 Key = tuple[int, int, int]  # slice, repetition, phase
 Solver = Callable[[Grid, Iterator[CartesianSlice], Protocol], Iterator[Array]]  # gives (contrasts, y, x) of each
 
@@ -188,27 +189,16 @@ class Pgds(SequenceGadget):
     ) -> Iterator[ismrmrd.Image]:
         if not np.isfinite(volume).all():
             raise ValueError("the reconstruction gave values that are not finite")
-        level, (width_mm, height_mm, depth_mm) = (
-            float(np.percentile(np.abs(volume).max(0), 98)),
-            self.scan.header.fov_mm,
-        )
+        level = float(np.percentile(np.abs(volume).max(0), 98))
         # Slices share one gain, so that their brightness can be compared, unless one is far out of range.
-        if not 0.25 < self._gain * level / TISSUE_LEVEL < 2.5:
+        if not MIN_BRIGHTNESS < self._gain * level / TISSUE_LEVEL < MAX_BRIGHTNESS:
             self._gain = TISSUE_LEVEL / level if level else 1
         n_partitions, window = volume.shape[1], 1.2 * level * self._gain or 1
         for partition in range(n_partitions):
             for contrast, source in enumerate(heads):
                 self._count += 1
-                head = ismrmrd.ImageHeader.from_acquisition(source)
-                shift_mm = (partition - n_partitions // 2) * depth_mm / n_partitions
-                head.position[:] = np.array(head.position) + shift_mm * np.array(head.slice_dir)
-                head.version, head.field_of_view = 1, (width_mm, height_mm, depth_mm / n_partitions)
-                head.slice, head.contrast, head.set, head.average = (
-                    head.slice * n_partitions + partition,
-                    contrast,
-                    0,
-                    0,
-                )
+                head = _partition_head(source, self.scan.header.fov_mm, partition, n_partitions)
+                head.contrast, head.set, head.average = contrast, 0, 0
                 head.image_series_index, head.image_index = self.series, (self._count - 1) % 65535 + 1
                 head.image_type = ismrmrd.IMTYPE_COMPLEX if self.output == "complex" else ismrmrd.IMTYPE_MAGNITUDE
                 meta = display_meta(head, "Image", self._count, self._gain, (window / 2, window))
@@ -220,6 +210,18 @@ class Pgds(SequenceGadget):
                 }
                 pixels = volume[None, contrast, partition, None] * np.float32(self._gain)
                 yield ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels)
+
+
+def _partition_head(
+    source: ismrmrd.AcquisitionHeader, fov_mm: tuple[float, ...], partition: int, n_partitions: int
+) -> ismrmrd.ImageHeader:
+    """Each partition of a volume is a slice, in its own place."""
+    head, (width_mm, height_mm, depth_mm) = ismrmrd.ImageHeader.from_acquisition(source), fov_mm
+    shift_mm = (partition - n_partitions // 2) * depth_mm / n_partitions
+    head.position[:] = np.array(head.position) + shift_mm * np.array(head.slice_dir)
+    head.version, head.field_of_view = 1, (width_mm, height_mm, depth_mm / n_partitions)
+    head.slice = head.slice * n_partitions + partition
+    return head
 
 
 def _check_complete(grid: Grid, contrasts: list[list[Line]]) -> None:

@@ -30,6 +30,8 @@ MAX_SERIES = 128
 MAX_CHANNELS = 256
 MAX_SAMPLES = 8192
 ONSET = 5  # times the last frame's peaks; no bolus and no change of plane comes near it
+MIN_PEAK, MAX_PEAK = 1e-6, 1e9  # between these, sums of squares are safe in single precision
+MAX_EXPONENT = 120  # of a gain, which must itself fit single precision
 QUIET_FRAMES = 30  # between two notices of folding
 MAX_TURN_SPOKES = 64  # a plane that follows another's longer run is taken to be scanned by itself
 
@@ -257,5 +259,7 @@ class _Series:
     def _in_range(self, kspace: Array, spokes: Spokes) -> Array:
         """Squares of the signal must fit single precision."""
         if (peak := max(spokes.peaks)) and (not self._gain or spokes.restart):
-            self._gain = 1.0 if 1e-6 < peak < 1e9 else 2.0 ** -int(np.clip(np.log2(peak), -120, 120))
+            self._gain = (
+                1.0 if MIN_PEAK < peak < MAX_PEAK else 2.0 ** -int(np.clip(np.log2(peak), -MAX_EXPONENT, MAX_EXPONENT))
+            )
         return kspace if self._gain in (0, 1) else kspace * np.float32(self._gain)

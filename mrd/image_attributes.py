@@ -12,6 +12,7 @@ from ..mri.arrays import Array
 FORMAT = 2
 TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
 MAX_INTEGER = 4095
+MIN_ROUNDED_WIDTH = 100  # of a window; whole numbers then move it by under 1 %
 _WINDOW_KEYS = "WindowCenter", "WindowWidth"
 MAP_ROLES = "T1", "T2", "T1RHO"
 QUANTITATIVE_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK"}
@@ -75,7 +76,9 @@ def display_meta(
         meta["DataRole"], meta["SeriesDescriptionAdditional"], slope = "Quantitative", role, 1 / gain
     for prefix, scale in ("GADGETRON_", 1), ("", slope):
         for name, value in zip(_WINDOW_KEYS, window, strict=True):
-            meta[prefix + name] = round(value * scale) if window[1] * scale > 100 else f"{value * scale:.4g}"
+            meta[prefix + name] = (
+                round(value * scale) if window[1] * scale > MIN_ROUNDED_WIDTH else f"{value * scale:.4g}"
+            )
     return meta
 
 

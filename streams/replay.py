@@ -83,7 +83,7 @@ def replay(
             )
 
     with contextlib.ExitStack() as stack:
-        if getattr(pipeline.stages[1].kind, "takes", None) is ismrmrd.Image:
+        if gadgets[0].takes is ismrmrd.Image:
             scan, total = Scan(_header_of_images(source, group)), 0
             # Maps that the file already holds would share their series with the new ones.
             messages: Iterable[Message] = (i for i in read_images(source, group) if role_of(i) not in DERIVED_ROLES)

@@ -16,6 +16,7 @@ from .source import Encoding, even_side, log
 from .twix_protocol import Protocol
 
 LINE_TOLERANCE = 0.05  # in lines of k-space: far above the rounding of a file's gradients
+MAX_PLANAR_KZ = 0.5  # in partitions: a sequence that stays within half a step encodes none
 MAX_FOV_M = 5  # older files give the field of view in mm
 _COUNTERS = {"SLC": "slice", "ECO": "contrast", "SET": "set", "PHS": "phase", "REP": "repetition", "AVG": "average"}
 # One row for each ADC event. `start` and `end` are its first and last sample's k, in cycles per field of view.
@@ -93,7 +94,7 @@ class PulseqScan:
         if len(np.unique(rows["excited_hz"].round())) > len(np.unique(rows["slice"])):
             raise ValueError(f"{self._path} excites several slices but does not count them; it needs SLC labels")
         lines = self._rows["start"][:, 1:].copy()
-        if is_planar := np.ptp(rows["start"][:, 2]) + rows["span"][:, 2].max() < 0.5:
+        if is_planar := np.ptp(rows["start"][:, 2]) + rows["span"][:, 2].max() < MAX_PLANAR_KZ:
             lines[:, 1] = 0
         # Lines may all lie half a step off the grid, which only tilts the image's phase.
         lines -= (lines[self._imaging][0] + 0.25) % 1 - 0.25

@@ -28,6 +28,12 @@ CHECK_GROWTH = 1.5
 NOISE_DEG = 1.0  # of a measured turn of the image, as a patient breathes
 MIN_STEADY_CHANNELS = 4  # with fewer, that turn is less certain
 NOTICED_DEG = 3.0
+MIN_ALIKE = 0.99  # the mean cosine between two sets of angles, which then differ by about 8 degrees
+MIN_NEAR_SAMPLES = 5  # around k = 0: the centre, and two on each side
+MAX_HEADER_NUMBERS = 64  # that are tried as the step, since each takes time
+THREE_DECIMALS_DEG = 1e-3
+ROUNDING_DEG = 0.5  # of an angle that was given in whole degrees
+CLEAR_TURN = 2  # times its noise, for a turn of the image to justify a step that is in no list
 _REMEDY = "set Trajectory.angle_increment_deg"
 _GOLDEN = [tiny_golden_angle_deg(order) for order in range(1, 11)]
 # Smaller ones, and those of a full turn, such as 137.508 degrees.
@@ -59,7 +65,7 @@ def _any_steps(numbers: Array) -> Array:
 
 def _alike(one: Array, other: Array) -> bool:
     """Whether two sets of angles differ only by a turn or a mirror, which no data can show."""
-    return max(abs(np.exp(1j * np.deg2rad(one + sign * other)).mean()) for sign in (1, -1)) > 0.99
+    return max(abs(np.exp(1j * np.deg2rad(one + sign * other)).mean()) for sign in (1, -1)) > MIN_ALIKE
 
 
 class AngleStepFinder:
@@ -98,7 +104,7 @@ class AngleStepFinder:
     def add(self, kspace: Array, radii: Array, indices: Array, last: bool) -> None:
         """Take in spokes (channels, spokes, samples) at `radii` cycles per field of view."""
         near = np.flatnonzero(np.abs(radii) <= NEAR_CYCLES)
-        if len(near) < 5:
+        if len(near) < MIN_NEAR_SAMPLES:
             raise ValueError("the readouts cover far less than the recon field of view; check the header")
         if self._first and self._first[0][0].shape != (len(kspace), len(near)):
             self.forget()
@@ -137,8 +143,10 @@ class AngleStepFinder:
 
     def _told(self) -> list[float]:
         """The header's numbers that may be the step. To three decimals, a golden angle is meant exactly."""
-        values = [value for value in self.header.user_numbers[:64] if 0 < value < 360]
-        return [next((g for g in _GOLDEN + _RARE_GOLDEN if abs(g - value) < 1e-3), value) for value in values]
+        values = [value for value in self.header.user_numbers[:MAX_HEADER_NUMBERS] if 0 < value < 360]
+        return [
+            next((g for g in _GOLDEN + _RARE_GOLDEN if abs(g - value) < THREE_DECIMALS_DEG), value) for value in values
+        ]
 
     def _n_uniform(self) -> int:
         n_lines = self.header.limit("kspace_encoding_step_1") + 1
@@ -290,8 +298,8 @@ class AngleStepFinder:
     def _may_become(self, increment_deg: float, turn_over_noise: float) -> bool:
         is_golden = increment_deg in _GOLDEN + _RARE_GOLDEN
         if self._given is not None:  # the operator's word stands, unless it is a rounded golden angle
-            return is_golden and abs(increment_deg - self._given) < 0.5
-        return is_golden or increment_deg in self._told() + _ROUNDED_GOLDEN or turn_over_noise > 2
+            return is_golden and abs(increment_deg - self._given) < ROUNDING_DEG
+        return is_golden or increment_deg in self._told() + _ROUNDED_GOLDEN or turn_over_noise > CLEAR_TURN
 
     def _refuse_if_wrong(
         self, step: AngleStep, by_spoke: Array, indices: Array, parts: list[Array], left: float

@@ -18,6 +18,8 @@ MIN_SAMPLES = 16
 SLACK = 1.1  # between a header's matrix and the samples that it stands for
 EXACT = 0.015  # between a stored trajectory's spacing and the field of view that it stands for
 USUAL_OVERSAMPLING = 1, 1.25, 1.5, 2, 4
+MAX_PIXEL_RATIO = 1000  # of encoded to recon pixels; no real scan comes near it
+MAX_OFF_EDGE = 0.12  # of the matrix's edge, within which spokes must end where only their reach tells the unit
 PIXEL_REACH = 0.2, 0.56  # of a trajectory in cycles per pixel
 
 
@@ -42,7 +44,7 @@ def to_recon_pixels(header: Header, n_samples: int) -> Array:
     if stated * SLACK > 2 and n_samples > SLACK * matrix:
         matrix *= 2
     factors = aspect(header) * matrix / (stated * header.shape[1])
-    if not 1e-3 < factors.min() <= factors.max() < 1e3:
+    if not 1 / MAX_PIXEL_RATIO < factors.min() <= factors.max() < MAX_PIXEL_RATIO:
         raise ValueError("the header's encoded and recon pixels differ over a thousandfold; check its fields of view")
     return factors
 
@@ -141,7 +143,7 @@ def unit_divisor(header: Header, units: Units, n_samples: int, reach: float, spa
         return min(spaced, key=lambda each: (off_edge(each) > SLACK - 1, not is_spaced(each, stated)))
     if 1 in within:
         return 1
-    if within and off_edge(nearest := min(within, key=off_edge)) < 0.12:
+    if within and off_edge(nearest := min(within, key=off_edge)) < MAX_OFF_EDGE:
         return nearest
     raise ValueError(f"the stored trajectory reaches {reach:.4g}, which fits no usual unit; set Trajectory.units")
 

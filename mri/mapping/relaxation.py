@@ -10,6 +10,7 @@ from ..arrays import Array
 from .matching import Matcher
 
 MAX_ATOMS = 2_000_000
+MIN_BEAT_MS = 300  # 200 beats a minute; inversion times that lie closer come from different inversions
 Tissue = Mapping[str, Array]  # "T1", "T2" and "T1RHO" in ms, and any nuisance; the arrays broadcast together
 
 
@@ -95,7 +96,7 @@ def look_locker(times_ms: Array) -> SignalModel:
         return 1 - (1 + excess) * np.exp(-times_ms * excess / tissue["T1"][..., None])
 
     axes, ordered = {"T1": t1_axis(256), "B - 1": np.geomspace(0.1, 5, 128)}, np.sort(times_ms)
-    if len(ordered) == 7 and ordered[2] - ordered[0] < 300 < np.diff(ordered[2:]).min():
+    if len(ordered) == 7 and ordered[2] - ordered[0] < MIN_BEAT_MS < np.diff(ordered[2:]).min():
         beat_ms, rank = (ordered[6] - ordered[0]) / 4, times_ms.argsort(kind="stable").argsort()
         conditions = (beat_ms, ~np.isin(rank, (1, 2))), (0.4 * beat_ms, rank != 2)
         return SignalModel("Look-Locker, ShMOLLI", axes, ("T1",), signals, conditions)

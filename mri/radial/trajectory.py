@@ -6,6 +6,12 @@ from ..arrays import Array
 from ..compute.compiled import careful_kernel, kernel
 
 GOLDEN_ANGLE_DEG = 90 * (5**0.5 - 1)
+SAME_ANGLE = 1e-5  # radians; above the rounding of a trajectory in single precision
+# In samples.
+MAX_BEND = 0.15  # from a straight and even line; the projection takes spokes to be exactly that
+MAX_MISS = 4  # between a spoke's line and k = 0: as much as the largest gradient delay
+MIN_ROOM = 4  # on each side of k = 0
+EDGE_SLACK = 2.01  # by which a delayed or off-centre spoke may reach beyond the matrix's edge
 
 
 def tiny_golden_angle_deg(order: int) -> float:
@@ -92,7 +98,7 @@ def _areas(radii: Array, steps: Array, angles: Array, order: Array, widest: floa
     while start < n_spokes:
         # Repeats of one angle share its sector equally.
         stop = start + 1
-        while stop < n_spokes and angles[order[stop]] - angles[order[start]] < 1e-5:
+        while stop < n_spokes and angles[order[stop]] - angles[order[start]] < SAME_ANGLE:
             stop += 1
         before = angles[order[start - 1]] - np.pi * (start == 0)
         after = angles[order[stop % n_spokes]] + np.pi * (stop == n_spokes)
@@ -121,9 +127,9 @@ def check_spokes(trajectory: Array) -> tuple[bool, bool, Array]:
         spacing = np.hypot(step_x, step_y)
         # In samples: how far the line passes from k = 0, and which sample is nearest to it.
         miss, centre = (x * step_y - y * step_x) / spacing**2, first - (x * step_x + y * step_y) / spacing**2
-        crossing &= abs(miss) <= 4 and 4 <= centre <= n_samples - 5
+        crossing &= abs(miss) <= MAX_MISS and MIN_ROOM <= centre <= n_samples - 1 - MIN_ROOM
         for n in range(n_samples):
             off = abs(spoke[n, 0] - x - step_x * (n - first)) + abs(spoke[n, 1] - y - step_y * (n - first))
-            straight &= off < 0.15 * spacing or not first <= n <= last
-            kept[n] &= off < 0.15 * spacing and (abs(n - centre) - 2.01) * spacing <= 0.5
+            straight &= off < MAX_BEND * spacing or not first <= n <= last
+            kept[n] &= off < MAX_BEND * spacing and (abs(n - centre) - EDGE_SLACK) * spacing <= 0.5
     return straight, crossing, kept
