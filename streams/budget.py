@@ -15,7 +15,7 @@ from ..mri.compute.memory import available_bytes
 
 GB = 1 << 30
 VARIABLE = "KOSTAL_MEMORY_GB"
-SCAN_GB = 16  # holds a 3-D mapping scan with 7 GB of readouts; 128 live slices of 256 x 256 take less than half
+SCAN_GB = 16  # holds a 3-D mapping scan with 7 GB of readouts; 128 live slices of 256 x 256 take about half
 N_FULL_SCANS = 2  # that a server has room for
 USABLE_SHARE = 0.8  # of what the process may take; the rest is for outputs, threads and the allocator's slack
 LOOK_AHEAD_BYTES = 64 << 20

@@ -30,7 +30,7 @@ class PixelCost(NamedTuple):
 
 
 # In bytes a pixel.
-SERIES_STATE = PixelCost(450, 30)  # what lasts from frame to frame; most of it is the live network's memory of a beat
+SERIES_STATE = PixelCost(650, 30)  # what lasts from frame to frame; most of it is the live network's memory of a beat
 FRAME_WORK = PixelCost(600, 60)  # shared by all series, which take turns
 HELD_IMAGE = 100  # an iterative solver's unknown, with its gradient and dual variables
 CONTRAST_WORK = PixelCost(300, 25)  # of the slice that is being sampled
