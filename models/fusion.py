@@ -5,17 +5,16 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba.np.unsafe import ndarray
 
 from ..mri.arrays import Array
 from ..mri.compute.compiled import kernel, routine
+from ..mri.compute.lanes import LANES, load_rows, store_rows
 from ..mri.compute.threads import parallel_map
 from .pixel_rules import PixelRule, inlined
 
-# Pixels pass through a table with a row for each plane. Its constant width shows the compiler that rows do not overlap.
+# Pixels pass through a table with a row for each channel, padded so that rows do not compete in the cache.
 CHUNK, WIDTH = 256, 264
 N_AROUND = 8  # four neighbours, real and imaginary
-_first: Any = ndarray.to_fixed_tuple  # the first values of an array
 Stage = Callable[..., list[Any]]
 
 
@@ -45,8 +44,8 @@ def fused(rule: PixelRule, convolve: Stage) -> Stage:
 @lru_cache
 def _kernels(rule: PixelRule) -> tuple[Any, Any]:
     features, update = inlined(rule.features), inlined(rule.update)
-    n_planes, n_fine, n_heads = sum(rule.channels), rule.n_fine, rule.n_fine + rule.n_shared
-    first_head, neighbours = n_planes + N_AROUND, rule.neighbours
+    n_values, n_fine, n_heads = sum(rule.channels), rule.n_fine, rule.n_fine + rule.n_shared
+    first_head, neighbours = n_values + N_AROUND, rule.neighbours
     first_result = first_head + n_heads
     n_rows = first_result + sum(rule.groups)
 
@@ -57,14 +56,10 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
             for left in range(0, width, CHUNK):
                 place = line // height, line % height, left, min(CHUNK, width - left)
                 _load(table, images, place, neighbours)
-                for x in range(place[3]):
-                    planes, around = (
-                        _first(table[:, x], n_planes),
-                        _first(table[n_planes:, x], N_AROUND),
-                    )
-                    values = features(planes, around)
-                    for n in range(len(values)):
-                        table[first_result + n, x] = values[n]
+                for x in range(0, place[3], LANES):
+                    values = load_rows(table, x, WIDTH, n_values)
+                    around = load_rows(table, n_values * WIDTH + x, WIDTH, N_AROUND)
+                    store_rows(table, first_result * WIDTH + x, WIDTH, features(values, around))
                 _store(table, first_result, groups, place)
 
     @kernel
@@ -82,14 +77,11 @@ def _kernels(rule: PixelRule) -> tuple[Any, Any]:
                     n_fine,
                     line == start or width > CHUNK,
                 )
-                for x in range(place[3]):
-                    planes, around = (
-                        _first(table[:, x], n_planes),
-                        _first(table[n_planes:, x], N_AROUND),
-                    )
-                    values = update(planes, around, _first(table[first_head:, x], n_heads))
-                    for n in range(len(values)):
-                        table[first_result + n, x] = values[n]
+                for x in range(0, place[3], LANES):
+                    values = load_rows(table, x, WIDTH, n_values)
+                    around = load_rows(table, n_values * WIDTH + x, WIDTH, N_AROUND)
+                    heads = load_rows(table, first_head * WIDTH + x, WIDTH, n_heads)
+                    store_rows(table, first_result * WIDTH + x, WIDTH, update(values, around, heads))
                 _store(table, first_result, results, place)
 
     return before, after
@@ -103,9 +95,9 @@ def _load(table: Array, images: tuple[Array, ...], place: tuple[int, ...], neigh
     item, y, left, count = place[0], place[1], np.uint64(place[2]), np.uint64(place[3])
     row = 0
     for image in images:
-        for plane in range(image.shape[1]):
+        for channel in range(image.shape[1]):
             for x in range(count):
-                table[row, x] = image[item, plane, y, left + x]
+                table[row, x] = image[item, channel, y, left + x]
             row += 1
     image, one = images[0], np.uint64(1)
     for part in range(2 if neighbours else 0):
@@ -146,7 +138,7 @@ def _spread(table: Array, cells: Array, place: tuple[int, ...], patch: int, n_fi
 def _store(table: Array, row: int, images: tuple[Array, ...], place: tuple[int, ...]) -> None:
     item, y, left, count = place[0], place[1], np.uint64(place[2]), np.uint64(place[3])
     for image in images:
-        for plane in range(image.shape[1]):
+        for channel in range(image.shape[1]):
             for x in range(count):
-                image[item, plane, y, left + x] = table[row, x]
+                image[item, channel, y, left + x] = table[row, x]
             row += 1

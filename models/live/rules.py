@@ -14,6 +14,7 @@ from numpy import float32 as f
 from ..pixel_rules import PixelRule, Values, inlined
 
 DARK = 0.02  # of bright tissue; below it a pixel's phase means little, and counts for less
+MEAN_WEIGHT = 3  # in pixels, for the axis of the phase
 PEAK = 0.04  # a residual above this stands out from the streaks
 
 
@@ -49,15 +50,29 @@ def _pairs(values: Any) -> Values:
 
 
 @inlined
+def _products(a: Any, b: Any) -> Any:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
+
+
+@inlined
 def _local_phase(x: Any, mean: Any, around: Any) -> Values:
     """The pixel's own sign, on the axis of its neighbours and its past. Squares do not cancel where fat meets water."""
-    real = x[0] * x[0] - x[1] * x[1] + (mean[0] * mean[0] - mean[1] * mean[1]) * f(3)
-    imag = x[0] * x[1] + mean[0] * mean[1] * f(3)
-    for side in range(4):
-        real = real + around[side] * around[side] - around[side + 4] * around[side + 4]
-        imag = imag + around[side] * around[side + 4]
-    squared = _unit((real, imag * f(2)), DARK * DARK)
+    real, imag = around[:4], around[4:]
+    squares = _products(real, real) - _products(imag, imag) + x[0] * x[0] - x[1] * x[1]
+    squares = squares + (mean[0] * mean[0] - mean[1] * mean[1]) * f(MEAN_WEIGHT)
+    products = _products(real, imag) + x[0] * x[1] + mean[0] * mean[1] * f(MEAN_WEIGHT)
+    squared = _unit((squares, products * f(2)), DARK * DARK)
     return _unit((x[0] + _along(x, squared), x[1] + _across(x, squared)), 2 * DARK)
+
+
+@inlined
+def _own_phase(x: Any, _mean: Any, _around: Any) -> Values:
+    return _unit(x, DARK)
+
+
+@inlined
+def _no_phase(_x: Any, _mean: Any, _around: Any) -> Values:
+    return f(1), f(0)
 
 
 @inlined
@@ -74,11 +89,11 @@ def _differences(x: Any, around: Any) -> Values:
 @cache
 def update_rule(equivariant: bool) -> PixelRule:
     """For the image x, its residual g, an earlier image, the slow mean and the forecast."""
-    imag_share = f(equivariant)
+    imag_share, phase_of = f(equivariant), _local_phase if equivariant else _no_phase
 
     def features(values: Any, around: Any) -> Values:
         x, g, earlier, mean, forecast = _pairs(values)
-        phase = _local_phase(x, mean, around) if equivariant else (f(1), f(0))
+        phase = phase_of(x, mean, around)
         slope_y, slope_x, curvature = _differences(x, around)
         # The residual times a possible change is the evidence for that change.
         away, evidence = _less(x, mean), (g[0], g[1] * imag_share)
@@ -99,7 +114,7 @@ def update_rule(equivariant: bool) -> PixelRule:
         """
         x, g, earlier, mean, forecast = _pairs(values)
         gate, step, turn, down, right, away, sharper, further, peaked, again, across_gate, straighter = heads
-        phase = _local_phase(x, mean, around) if equivariant else (f(1), f(0))
+        phase = phase_of(x, mean, around)
         slope_y, slope_x, curvature = _differences(x, around)
         gate, power = gate * f(3) + f(3), g[0] * g[0] + g[1] * g[1] * imag_share
         peaked = peaked * power / (power + f(PEAK * PEAK)) * f(12)
@@ -124,11 +139,11 @@ def update_rule(equivariant: bool) -> PixelRule:
 @cache
 def forecast_rule(equivariant: bool) -> PixelRule:
     """For the image, the one before, the last forecast, its counterpart in an earlier beat, and the two after that."""
-    imag_share = f(equivariant)
+    imag_share, phase_of = f(equivariant), _own_phase if equivariant else _no_phase
 
     def features(values: Any, _around: Any) -> Values:
         x, earlier, forecast, then, second = _pairs(values)
-        phase = _unit(x, DARK) if equivariant else (f(1), f(0))
+        phase = phase_of(x, x, values)
         moved, coming = _less(x, earlier), _less(second, then)
         surprise, later = _less(moved, forecast), _less((values[10], values[11]), second)
         return (
