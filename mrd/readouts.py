@@ -44,4 +44,5 @@ def head_of(readout: ismrmrd.Acquisition) -> ismrmrd.AcquisitionHeader:
 
 
 def kept_samples(readout: ismrmrd.Acquisition) -> slice:
-    return slice(readout.discard_pre, max(0, readout.number_of_samples - readout.discard_post))
+    head = readout._head  # its fields are ten times quicker to read
+    return slice(head.discard_pre, max(0, head.number_of_samples - head.discard_post))

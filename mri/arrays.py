@@ -64,7 +64,9 @@ def to_images(kspace: Array) -> Array:
 
 def to_real_imag(values: Array) -> Array:
     """Complex (..., y, x) as float32 (..., 2, y, x), the layout of networks and vectorised loops."""
-    return np.stack([values.real, values.imag], -3).astype(np.float32, copy=False)
+    real_imag = np.empty((*values.shape[:-2], 2, *values.shape[-2:]), np.float32)
+    real_imag[..., 0, :, :], real_imag[..., 1, :, :] = values.real, values.imag
+    return real_imag
 
 
 def from_real_imag(real_imag: Array) -> Array:

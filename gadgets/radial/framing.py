@@ -63,8 +63,16 @@ def has_trajectory(readout: ismrmrd.Acquisition) -> bool:
 
 
 def _layout(readout: ismrmrd.Acquisition) -> tuple[int, ...]:
-    centre = 0 if readout.trajectory_dimensions >= 2 else readout.center_sample
-    return (*readout.data.shape, readout.discard_pre, readout.discard_post, readout.trajectory_dimensions, centre)
+    head = readout._head
+    centre = 0 if head.trajectory_dimensions >= 2 else head.center_sample
+    return (
+        head.active_channels,
+        head.number_of_samples,
+        head.discard_pre,
+        head.discard_post,
+        head.trajectory_dimensions,
+        centre,
+    )
 
 
 def _peak(readout: ismrmrd.Acquisition) -> float:

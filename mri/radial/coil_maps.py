@@ -27,6 +27,11 @@ def _interpolator(n_nodes: int, size: int, extent: float) -> Array:
     return matrix
 
 
+@lru_cache(maxsize=64)
+def _padded_interpolator(n_nodes: int, size: int, extent: float) -> Array:
+    return np.pad(_interpolator(n_nodes, size, extent), ((0, 0), (0, -size % LANES)))
+
+
 def enlarge(coarse: Array, shape: Shape, extent: float = 1) -> Array:
     """Interpolate (..., y, x) bilinearly to `shape`; the coarse grid spans `extent` times the fine one."""
     rows, columns = (_interpolator(n, size, extent) for n, size in zip(coarse.shape[-2:], shape, strict=True))
@@ -80,11 +85,11 @@ class CoilMaps:
 
     @cached_property
     def _rows(self) -> list[Array]:
-        enlarged = []
-        for coarse, width in (self.coarse, self.shape[1]), (self.coarse.swapaxes(1, 2), self.shape[0]):
-            real_imag = np.ascontiguousarray(to_real_imag(coarse).swapaxes(1, 2))
-            wider = np.pad(_interpolator(real_imag.shape[-1], width, self.extent), ((0, 0), (0, -width % LANES)))
-            enlarged.append((real_imag.reshape(-1, real_imag.shape[-1]) @ wider).reshape(*real_imag.shape[:3], -1))
+        enlarged, real_imag = [], to_real_imag(self.coarse)
+        for axes, width in ((0, 2, 1, 3), self.shape[1]), ((0, 3, 1, 2), self.shape[0]):
+            rows = np.ascontiguousarray(real_imag.transpose(axes))
+            wider = _padded_interpolator(rows.shape[-1], width, self.extent)
+            enlarged.append((rows.reshape(-1, rows.shape[-1]) @ wider).reshape(*rows.shape[:3], -1))
         return enlarged
 
     @cached_property
