@@ -13,6 +13,7 @@ from ..arrays import Array, blurred, root_sum_of_squares
 GUIDE_WIDTHS = 8, 4, 2  # cells; a step from wide to narrow carries the phase outward without a vortex
 WIDTH = 0.8  # cells
 FAINT = 0.003  # of the mean power; where there is less, as in air, the wider map stands
+TINY = 1e-12  # against blank images, whose peak is otherwise 1
 N_COSINES = 6  # a side, for the tissue's smooth phase
 
 
@@ -20,7 +21,7 @@ def _power_step(images: Array, maps: Array, width: float) -> Array:
     """The local covariance times `maps`, at unit length. It keeps their phase."""
     combined = (images.conj() * maps).sum(0)
     power = np.vdot(images, images).real / combined.size
-    better = blurred(images * combined, width) + np.float32(FAINT * power + 1e-30) * maps
+    better = blurred(images * combined, width) + np.float32(FAINT * power + TINY) * maps
     return better / root_sum_of_squares(better)
 
 
@@ -35,12 +36,12 @@ def _cosines(size: int) -> tuple[Array, Array]:
 def _smooth_phase(image: Array) -> Array:
     """The phase of a square image up to its signs and a constant, from the steps of its square: no unwrapping."""
     fields, steps = _cosines(len(image))
-    squares = image * image / (np.abs(image) + 1e-30)
+    squares = image * image / (np.abs(image) + TINY)
     turns = np.concatenate(
         [(squares[1:] * squares[:-1].conj()).ravel(), (squares[:, 1:] * squares[:, :-1].conj()).ravel()]
     )
     weights = np.abs(turns)
-    normal = (steps * (weights + np.float32(0.02 * weights.mean() + 1e-30))) @ steps.T
+    normal = (steps * (weights + np.float32(0.02 * weights.mean() + TINY))) @ steps.T
     return np.tensordot(np.linalg.solve(normal, steps @ turns.imag / 2), fields, 1)
 
 
