@@ -18,6 +18,7 @@ MIN_HEIGHT = 2.9  # deviations, for a peak to be considered
 EDGE_SHARE = 0.03  # of the image's slope, which adds to the deviation: networks err most at edges
 USUAL_HEIGHT = 4.5
 MAX_HEIGHT = 7.0  # streaks cross more often than Gaussian noise would have it
+LIKELY = 8.0  # a path's start is where it first had this evidence; a weaker peak before that may be a streak
 DECISIVE = 17.0
 MAX_EVIDENCE = 25.0  # so that a tip that has gone is soon forgotten
 MISS_COST = 4.0
@@ -172,7 +173,8 @@ def _continued(paths: Array, peaks: Array) -> Array:
             parent = paths[parents[n]]
             share = STEP_SHARE if parent.length > 1 else 1.0
             path.step = parent.step + share * (peak.place - parent.place - parent.step)
-            path.start, path.length = parent.start, parent.length + 1
+            path.start = parent.start if parent.evidence >= LIKELY else peak.place
+            path.length = parent.length + 1
             best[parents[n]] = max(best[parents[n]], path.evidence)
     for n in range(len(peaks)):
         forks = parents[n] >= 0 and result[n].evidence < best[parents[n]]
