@@ -164,6 +164,7 @@ def respaced(
 def extent(points: Array) -> tuple[float, float]:
     """How far spokes (spokes, samples, 2) reach, and their samples' spacing clear of any ramps."""
     first, last = points.shape[1] // 4, 3 * points.shape[1] // 4
+    points = points.astype(float)  # a damaged value's square may not fit single precision
     return float(distances(points).max()), float(distances(points[0, last] - points[0, first])) / (last - first)
 
 
