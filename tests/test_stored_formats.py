@@ -62,7 +62,7 @@ def test_a_checkpoint_is_its_model_s_network_and_its_training_resumes(kind, tmp_
     )
     after = Checkpoint.load(tmp_path / FILE_NAME)
     assert (after.training["step"], after.network.settings) == (2, before.network.settings)
-    assert {int(count) for name, count in after.optimiser.items() if name.endswith("/step")} == {2}
+    assert {int(after.optimiser[name]) for name in before.optimiser if name.endswith("/step")} == {2}
 
 
 def test_a_sequence_gives_the_signals_that_it_gave():
