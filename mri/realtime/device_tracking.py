@@ -15,6 +15,7 @@ from .peak_paths import STEP_SHARE, PeakPaths
 
 SETTLING_SPOKES = 80  # until then the residual is full of vessels that the image still lacks
 MIN_TRAVEL = 1.5  # pixels; what has never moved is anatomy, or is left to the network like anatomy
+MIN_STEP = 0.4  # pixels a frame, when it is taken up; breathing is slower, and the network follows that
 MIN_DISTANCE = 3.0  # pixels between the edges of two devices
 MAX_DEVICES = 6
 MAX_TRIALS = 3  # paths that are fitted in one frame
@@ -63,7 +64,7 @@ class DeviceTracker:
         """Given what `image` leaves unexplained of the subtracted `frame`, as samples and as an image: by how much
         those `errors` change now that the devices have been fitted to them, or None."""
         paths, trajectory = self._paths(residual, image), frame.full.trajectory
-        paths = paths[np.abs(paths["place"] - paths["start"]) >= MIN_TRAVEL]
+        paths = paths[(np.abs(paths["place"] - paths["start"]) >= MIN_TRAVEL) & (np.abs(paths["step"]) >= MIN_STEP)]
         self._n_spokes += len(trajectory)
         if not self._tracks and (self._n_spokes <= SETTLING_SPOKES or not len(paths)):
             return None
