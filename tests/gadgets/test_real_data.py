@@ -5,6 +5,7 @@ import numpy as np
 import peers
 import pytest
 import scans
+from scipy import ndimage
 
 from kostal.gadgets.chain.joining import run_chain
 from kostal.gadgets.gadget import Scan
@@ -220,11 +221,14 @@ def test_a_change_of_plane_leaves_no_old_anatomy(pipeline, how):
             setattr(readout, how, (0, 30, 0))
     movie = peers.movie(CLEAN.readouts()[:64] + after, pipeline)
     assert len(movie) == 10
+    # Six spokes blur the new anatomy, which must not be counted as old anatomy where the two overlap.
+    parts = np.stack([CLEAN.truth, OTHER.truth, ndimage.gaussian_filter(OTHER.truth, 2), np.ones((64, 64))], -1)
     for image in movie[6:]:
-        old, new, _ = np.linalg.lstsq(
-            np.stack([CLEAN.truth, OTHER.truth, np.ones((64, 64))], -1).reshape(-1, 3), image.ravel(), rcond=None
-        )[0]
-        assert old < 0.15 * new
+        old, sharp, blurred, _ = np.linalg.lstsq(parts.reshape(-1, 4), image.ravel(), rcond=None)[0]
+        assert old < 0.15 * (sharp + blurred)
+    if how != "untold":  # nothing at all remains: another plane before it makes no difference
+        other = peers.movie(CLEAN.changed(kspace=CLEAN.kspace[::-1]).readouts()[:64] + after, pipeline)
+        assert scans.error(other[6], movie[6]) < 1e-5
 
 
 def test_axes_that_turn_with_each_spoke_are_not_a_change_of_plane(clean):
