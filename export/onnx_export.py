@@ -143,14 +143,14 @@ def _examples(network: Network) -> list[tuple[torch.Tensor, ...]]:
     if isinstance(network, ScoreNetwork):
         return [(*inputs((2 * network.settings.n_images, 1)), torch.ones(2, 1, 1, 1))]
     first, last = network.hidden_layout
-    n_stages = len(network.stages)
+    stages: Any = network.stages
     # The pixels a sample, and the hidden states
     parts: list[tuple[int, list[tuple[int, int]]]] = [(1, [first]), (1, [last])]
     if isinstance(network, LiveNetwork):
-        parts = [(2, [first, last])] * (n_stages - 2) + [(1, [last, first]), (1, [last])]
+        parts = [(2, [first, last])] * (len(stages) - 2) + [(1, [last, first]), (1, [last])]
     return [
         inputs(*((count, step) for count in stage.rule.groups), *hidden)
-        for stage, (step, hidden) in zip(network.stages, parts, strict=True)
+        for stage, (step, hidden) in zip(stages, parts, strict=True)
     ]
 
 

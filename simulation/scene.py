@@ -56,7 +56,7 @@ def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
 def _with_fat_and_bands(cine: Cine, sequence: SteadyState, varied: bool, rng: np.random.Generator) -> Array:
     """Magnitudes do not tell fat from water, so bright tissue away from the heart is taken for fat."""
     shape = cine.frames.shape[1:]
-    y, x = (np.indices(shape, np.float32) - np.float32(_heart_centre(cine))[:, None, None]) / max(shape)
+    y, x = (np.indices(shape, np.float32) - _heart_centre(cine).astype(np.float32)[:, None, None]) / max(shape)
     distance = np.hypot(y, x) * np.exp(0.15 * smooth_field(shape, 6, rng))
     clear, level, blur, shim_hz_per_t = 0.19, 0.4, 0.6, 60.0
     if varied:

@@ -77,9 +77,9 @@ class DeviceTracker:
         self._tracks = [track for track in self._tracks if track.n_misses <= MAX_MISSES]
         centre = complex(image.shape[2] // 2, image.shape[1] // 2)
         for path in paths[:MAX_TRIALS]:
-            if track := self._take_up(path["place"] - centre, path["step"], left, frame):
-                self._tracks.append(track)
-                left -= track.samples(track.disc, trajectory)
+            if new := self._take_up(path["place"] - centre, path["step"], left, frame):
+                self._tracks.append(new)
+                left -= new.samples(new.disc, trajectory)
         return left / np.float32(frame.scale) - errors
 
     def _follow(self, track: _Track, samples: Array, frame: SenseFrame) -> None:
