@@ -17,6 +17,7 @@ from ..mri.radial.trajectory import density_weights
 from ..mri.realtime.beat_memory import BeatMemory
 from ..mri.realtime.device_fitting import Disc, disc_picture
 from ..mri.realtime.device_tracking import DeviceTracker
+from ..mri.realtime.interference import ToneFilter
 from ..mri.realtime.prediction_error import DataFit, MisfitWatch, band_powers
 from .recurrence import (
     RUNAWAY,
@@ -65,6 +66,8 @@ class LiveReconstructor:
         self._n_missed = 0
         self._tracking, self._devices, self._watch = points, DeviceTracker(), watch or MisfitWatch()
         self._watch.new_plane()
+        self._tones = ToneFilter()
+        self._unlearnt: Array | None = None  # the last frame's errors
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
         """(coils, spokes, samples) at (spokes, samples, 2) cycles per pixel -> (y, x), without its smooth phase."""
@@ -86,7 +89,7 @@ class LiveReconstructor:
 
     def prepare(self) -> None:
         """Get on with what needs none of the next frame's spokes. A second core is at the forecast already."""
-        self._sense.learn()
+        self._learn()
         if n_free() == 1:
             self._prediction()
 
@@ -110,6 +113,7 @@ class LiveReconstructor:
         if not np.vdot(self._state.image, self._state.image) < RUNAWAY**2 * self._state.image.size:
             self._finish(self._estimate_coarse(self._afresh(), frame.coarse, 1).estimate, encoding, False)
         self._prediction = run_in_background(partial(self._forecast, self._state, frame))
+        self._unlearnt = errors
         cycles = coarse.problem.trajectory * max(coarse.problem.maps.shape)
         powers = band_powers(coarse.errors, coarse.problem.kspace, cycles, errors / 4)  # as coarse samples are scaled
         self.fit = self._watch(*powers, len(trajectory))
@@ -135,22 +139,35 @@ class LiveReconstructor:
     def _finish(self, estimate: CoarseEstimate, encoding: Projection, tracking: bool) -> Array:
         """Run the full stage, and return the errors that the estimate left at the frame's samples."""
         problem, image = self._frame.full, estimate.state.image[0]
-        residual, errors = encoding.residual_real_imag(image, problem.kspace, problem.weights)
-        if tracking and (change := self._devices.update(self._frame, errors, residual, image)) is not None:
+        residual, errors, cleaned = self._residual(encoding, problem, image)
+        if tracking and (change := self._devices.update(self._frame, cleaned, residual, image)) is not None:
             residual += to_real_imag(encoding.adjoint(change * problem.weights))
         self._state = finish_live(estimate, self._full_stage, residual[None])
         return errors
 
+    def _residual(self, encoding: Projection, problem: SenseProblem, image: Array) -> tuple[Array, Array, Array]:
+        """A^H W (y - A x) without radio tones; and y - A x, with them and without."""
+        residual, errors = encoding.residual_real_imag(image, problem.kspace, problem.weights)
+        if (tones := self._tones.tones_in(errors)) is None:
+            return residual, errors, errors
+        return residual - to_real_imag(encoding.adjoint(tones * problem.weights)), errors, errors - tones
+
     def _prepared(self) -> Prediction:
-        self._sense.learn()
+        self._learn()
         return self._prediction()
+
+    def _learn(self) -> None:
+        self._sense.learn()
+        errors, self._unlearnt = self._unlearnt, None
+        if errors is not None:
+            self._tones.learn(errors)
 
     def _estimate_coarse(self, prediction: Prediction, problem: SenseProblem, rescale: float) -> _Coarse:
         encoding, errors = Projection(problem.trajectory, problem.maps), []
 
         def residual(images: Array) -> Array:
-            image, own_errors = encoding.residual_real_imag(images[0], problem.kspace, problem.weights)
-            errors.append(own_errors)
+            image, _, cleaned = self._residual(encoding, problem, images[0])
+            errors.append(cleaned)
             return image[None]
 
         factor = None if rescale == 1 else np.float32(rescale)

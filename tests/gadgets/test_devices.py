@@ -132,3 +132,12 @@ def test_a_path_is_found_where_no_single_peak_would_be_and_noise_gives_none():
     assert not any(len(places) for places in found[:31] + found[62:])
     hits = [len(places) == 1 and abs(places[0] - (20 + n + 40j)) < 0.85 for n, places in enumerate(found)]
     assert np.mean(hits[33:60]) > 0.9
+
+
+@pytest.mark.parametrize("steady", [True, False])
+def test_a_radio_tone_leaves_no_ring(steady):
+    """Its phase may differ on every spoke. The edge of the body, a circle about the centre, is no tone."""
+    phases = 1 if steady else np.exp(7j * np.random.default_rng(0).random((10 * N_FRAMES, 1)))
+    tone = 4 * scans.noise((8, 1, 1), 3) * phases * np.exp(2j * np.pi * 14.3 * np.arange(128) / 128)
+    clean, disturbed = (scans.error(scans.pixels(images_of(k))[-1], scans.anatomy()) for k in (STILL, STILL + tone))
+    assert disturbed < 1.3 * clean  # unfiltered, it is 2 to 4 times
