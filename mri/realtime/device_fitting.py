@@ -16,8 +16,9 @@ from .bands import sampled_disc
 
 RADII = np.geomspace(0.25, 4, 25)  # pixels
 REACH = 2.5  # pixels around its expected place in which a device is sought
-SEARCH_STEP = 0.125  # pixels
-ANATOMY_CUTOFF = 0.12  # cycles per pixel; below it the errors of moving anatomy outweigh a device
+DISTANCE_COST = 0.04  # of a peak's height, a square pixel; it keeps a faint device from jumping to a streak
+SEARCH_STEP, SUMMIT_REACH = 0.125, 0.4  # pixels
+ANATOMY_CUTOFF = 0.2  # cycles per pixel; below it the errors of moving anatomy outweigh a device
 PATCH = 32  # pixels that are drawn around it, with its ringing
 _OFFSETS = np.arange(-REACH, REACH + SEARCH_STEP / 2, SEARCH_STEP, dtype=np.float32)
 _N_RAYS = 129  # of each spoke's profile around the device
@@ -64,8 +65,9 @@ def _ray_waves(n_samples: int, reach: float) -> Array:
     return np.exp(2j * np.pi * np.outer(positions(n_samples), np.linspace(-reach, reach, _N_RAYS))).astype(np.complex64)
 
 
-def _best_place(weighted: Array, trajectory: Array, y: float, x: float) -> tuple[float, float]:
-    """Where, near (y, x), the back-projection of the `weighted` samples is highest."""
+def _best_place(weighted: Array, trajectory: Array, near: Disc) -> tuple[float, float]:
+    """Where the back-projection of the `weighted` samples is highest, in the phase of `near` if that has a signal."""
+    y, x = near.y, near.x
     steps, n_samples = sample_steps(trajectory), trajectory.shape[1]
     reach = 2.0 ** np.ceil(np.log2(REACH * np.abs(steps).sum(1).max()))
     profiles = (weighted * _waves(trajectory, -y, -x)) @ _ray_waves(n_samples, reach)
@@ -74,7 +76,12 @@ def _best_place(weighted: Array, trajectory: Array, y: float, x: float) -> tuple
     values = profiles[np.arange(len(steps)), rays]
     if np.abs(middles := trajectory[:, n_samples // 2]).max() > 0.01:  # an asymmetric echo
         values *= np.exp(2j * np.pi * across * middles[:, 0]) * np.exp(2j * np.pi * down * middles[:, 1])
-    row, column = np.unravel_index(np.abs(values.sum(-1)).argmax(), values.shape[:2])
+    heights = (values.sum(-1) * np.conj(near.signal)).real if near.signal else np.abs(values.sum(-1))
+    likelihoods = heights * (1 - DISTANCE_COST * (down**2 + across**2)[..., 0])
+    # The cost chooses the peak, but must not move its summit.
+    row, column = np.unravel_index(likelihoods.argmax(), likelihoods.shape)
+    on_peak = np.hypot(down - _OFFSETS[row], across - _OFFSETS[column])[..., 0] <= SUMMIT_REACH
+    row, column = np.unravel_index(np.where(on_peak, heights, -np.inf).argmax(), heights.shape)
     return y + float(_OFFSETS[row]), x + float(_OFFSETS[column])
 
 
@@ -85,7 +92,7 @@ def fit_disc(samples: Array, trajectory: Array, near: Disc, radius_share: float 
     """
     frequencies = distances(trajectory).mean(0)
     weights = frequencies**2 / (frequencies**2 + np.float32(ANATOMY_CUTOFF**2))
-    y, x = _best_place(samples * (weights * _spectrum(frequencies, near.radius)), trajectory, near.y, near.x)
+    y, x = _best_place(samples * (weights * _spectrum(frequencies, near.radius)), trajectory, near)
     centred, spectra = samples * _waves(trajectory, -y, -x), _spectrum(frequencies, RADII[:, None])
     matches = np.abs(spectra @ (weights * centred.mean(0))) ** 2 / (spectra**2 @ weights)
     radius = float(near.radius + radius_share * (RADII[matches.argmax()] - near.radius))

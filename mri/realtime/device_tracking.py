@@ -16,13 +16,16 @@ from .peak_paths import STEP_SHARE, PeakPaths
 SETTLING_SPOKES = 80  # until then the residual is full of vessels that the image still lacks
 MIN_TRAVEL = 1.5  # pixels; what has never moved is anatomy, or is left to the network like anatomy
 MIN_STEP = 0.4  # pixels a frame, when it is taken up; breathing is slower, and the network follows that
+PROBATION_FRAMES = 4  # for which it must keep that up, as a path can hop between the peaks of still anatomy
 MIN_DISTANCE = 3.0  # pixels between the edges of two devices
 MAX_DEVICES = 6
 MAX_TRIALS = 3  # paths that are fitted in one frame
-# To be taken up, and then to be shown in a frame. Contrasts are of bright tissue.
-FIRST_AGREEMENT, AGREEMENT = 5.0, 2.5
+# To be taken up, and then to be shown in a frame. Contrasts are of bright tissue. Streaks that cross agree by 1 to 2.
+FIRST_AGREEMENT, AGREEMENT = 5.0, 1.8
+LONG_PATH, LONG_PATH_AGREEMENT = 4, 3.0  # a faint device needs a path of so many peaks instead
 FIRST_CONTRAST, CONTRAST = 0.4, 0.25
-MAX_MISSES = 2
+# A track gains trust by what its agreement has above the usual, loses it likewise, and ends when it has none.
+USUAL_AGREEMENT, MAX_TRUST = 2.6, 4.0
 FIRST_RADIUS = 0.8  # pixels
 RADIUS_SHARE, SIGNAL_SHARE = 0.3, 0.7  # of each frame's own estimate
 
@@ -32,11 +35,14 @@ class _Track:
     disc: Disc  # in the last frame, in the units of the spokes
     step: complex  # x + iy, a frame
     sensitivities: Array  # (coils,)
-    n_misses: int = 0
+    trust: float
+    origin: complex  # where it was taken up
+    shown: bool = True
+    age: int = 0
 
     @property
     def expected(self) -> Disc:
-        signal = 0 if self.n_misses else self.disc.signal
+        signal = self.disc.signal * self.shown
         return self.disc._replace(y=self.disc.y + self.step.imag, x=self.disc.x + self.step.real, signal=signal)
 
     def samples(self, disc: Disc, trajectory: Array) -> Array:
@@ -52,7 +58,7 @@ class DeviceTracker:
     @property
     def discs(self) -> list[Disc]:
         """The devices that the last frame showed."""
-        return [track.disc for track in self._tracks if not track.n_misses]
+        return [track.disc for track in self._tracks if track.shown]
 
     def subtract(self, kspace: Array, trajectory: Array) -> Array:
         """The next frame's spokes without the devices, as those are expected to be."""
@@ -72,35 +78,44 @@ class DeviceTracker:
         for track in self._tracks:
             left += track.samples(track.expected, trajectory)
             self._follow(track, left, frame)
-            if not track.n_misses:
+            if track.shown:
                 left -= track.samples(track.disc, trajectory)
-        self._tracks = [track for track in self._tracks if track.n_misses <= MAX_MISSES]
+        self._tracks = [track for track in self._tracks if track.trust > 0]
         centre = complex(image.shape[2] // 2, image.shape[1] // 2)
         for path in paths[:MAX_TRIALS]:
-            if new := self._take_up(path["place"] - centre, path["step"], left, frame):
+            needed = LONG_PATH_AGREEMENT if path["length"] >= LONG_PATH else FIRST_AGREEMENT
+            if new := self._take_up(path["place"] - centre, path["step"], left, frame, needed):
                 self._tracks.append(new)
                 left -= new.samples(new.disc, trajectory)
         return left / np.float32(frame.scale) - errors
 
     def _follow(self, track: _Track, samples: Array, frame: SenseFrame) -> None:
-        expected = track.expected
+        expected = track.expected._replace(signal=track.disc.signal)
         (disc, agreement, _), track.sensitivities = _fit(samples, frame, expected, RADIUS_SHARE)
-        alike = (disc.signal * track.disc.signal.conjugate()).real > 0
-        if alike and agreement >= AGREEMENT and disc.contrast >= CONTRAST * frame.scale:
-            track.step += STEP_SHARE * complex(disc.x - expected.x, disc.y - expected.y)
-            signal = track.disc.signal + SIGNAL_SHARE * (disc.signal - track.disc.signal)
-            track.disc, track.n_misses = disc._replace(signal=signal), 0
-        else:
-            track.disc, track.n_misses = expected._replace(signal=track.disc.signal), track.n_misses + 1
+        agreement *= max(np.cos(np.angle(disc.signal * expected.signal.conjugate())), 0)
+        agreement *= disc.contrast >= CONTRAST * frame.scale
+        track.shown, track.trust = agreement >= AGREEMENT, min(track.trust + agreement - USUAL_AGREEMENT, MAX_TRUST)
+        track.disc = expected
+        if track.shown:
+            sureness = agreement**2 / (agreement**2 + USUAL_AGREEMENT**2)
+            track.step += STEP_SHARE * sureness * complex(disc.x - expected.x, disc.y - expected.y)
+            signal = expected.signal + SIGNAL_SHARE * sureness * (disc.signal - expected.signal)
+            track.disc = disc._replace(signal=signal)
+        track.age += 1
+        travel = abs(complex(track.disc.x, track.disc.y) - track.origin)
+        if track.age == PROBATION_FRAMES and travel < MIN_STEP * PROBATION_FRAMES:
+            track.shown, track.trust = False, 0
 
-    def _take_up(self, place: complex, step: complex, samples: Array, frame: SenseFrame) -> _Track | None:
+    def _take_up(
+        self, place: complex, step: complex, samples: Array, frame: SenseFrame, needed: float
+    ) -> _Track | None:
         gaps = [abs(place - complex(t.disc.x, t.disc.y)) - t.disc.radius - FIRST_RADIUS for t in self._tracks]
         if len(gaps) >= MAX_DEVICES or min(gaps, default=np.inf) < MIN_DISTANCE:
             return None
         (disc, agreement, _), sensitivities = _fit(samples, frame, Disc(place.imag, place.real, FIRST_RADIUS, 0), 1)
-        if agreement < FIRST_AGREEMENT or disc.contrast < FIRST_CONTRAST * frame.scale:
+        if agreement < needed or disc.contrast < FIRST_CONTRAST * frame.scale:
             return None
-        return _Track(disc, step, sensitivities)
+        return _Track(disc, step, sensitivities, min(agreement - AGREEMENT, MAX_TRUST), complex(disc.x, disc.y))
 
 
 def _fit(samples: Array, frame: SenseFrame, near: Disc, radius_share: float) -> tuple[DiscFit, Array]:
