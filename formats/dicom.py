@@ -16,7 +16,7 @@ from pydicom.valuerep import format_number_as_ds
 
 from ..mrd.clock import DAY_S
 from ..mrd.header import Header
-from ..mrd.image_attributes import provenance_in, provenance_record, role_of, window_of
+from ..mrd.image_attributes import provenance_in, provenance_record, role_of, unit_of, window_of
 from .dicom_study import study_of
 from .frame_time import frame_time_s
 from .geometry import Placement
@@ -139,6 +139,6 @@ def _fill(file: Dataset, image: ismrmrd.Image) -> None:
     )
     slope = float(image.meta.get("RescaleSlope", 1))
     if "RescaleSlope" in image.meta:
-        file.RescaleSlope, file.RescaleIntercept, file.RescaleType = _decimals([slope]), 0, "ms"
+        file.RescaleSlope, file.RescaleIntercept, file.RescaleType = _decimals([slope]), 0, unit_of(role_of(image))
     # DICOM's window applies after the rescaling, and is at least 1 wide.
     file.WindowCenter, file.WindowWidth = _decimals([window[0] * slope]), _decimals([max(1, window[1] * slope)])

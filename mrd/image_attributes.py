@@ -15,7 +15,7 @@ MAX_INTEGER = 4095
 MIN_ROUNDED_WIDTH = 100  # of a window; whole numbers then move it by under 1 %
 _WINDOW_KEYS = "WindowCenter", "WindowWidth"
 MAP_ROLES = "T1", "T2", "T1RHO"
-QUANTITATIVE_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK"}
+QUANTITATIVE_ROLES = {*MAP_ROLES, *(f"{role}SD" for role in MAP_ROLES), "MASK", "MISFIT"}
 DERIVED_ROLES = {*QUANTITATIVE_ROLES, "MOCO"}
 
 
@@ -119,6 +119,11 @@ def roles_of(meta: Mapping[str, Any]) -> list[str]:
 def role_of(image: ismrmrd.Image) -> str:
     """The last of its roles, so `MOCO` for a registered copy."""
     return roles_of(image.meta)[-1]
+
+
+def unit_of(role: str) -> str:
+    """Of a map without its scale for display."""
+    return "%" if role == "MISFIT" else "ms"
 
 
 def gain_of(meta: Mapping[str, Any]) -> float:

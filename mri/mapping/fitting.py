@@ -21,6 +21,7 @@ class Fit:
     values: dict[str, Array]  # (pixels,) for each mapped property, in ms
     deviations: dict[str, Array]  # their standard deviations, from the residual and the Jacobian
     curves: Array  # (pixels, contrasts): the fitted magnitudes
+    at_limit: Array  # (pixels,): whether one of the model's `bounded` properties lies at an end of its range
 
 
 class _LevenbergMarquardt:
@@ -104,7 +105,11 @@ def fit(model: SignalModel, magnitudes: Array) -> Fit:
     values, deviations, curves = map(np.concatenate, zip(*parts, strict=True))
     columns = {name: list(model.axes).index(name) for name in model.mapped}
     maps, spreads = ({name: each[:, n] for name, n in columns.items()} for each in (values, deviations))
-    result = Fit(maps, spreads, curves)
+    at_limit = np.zeros(len(atoms), bool)
+    for (name, axis), column in zip(model.axes.items(), values.T, strict=True):
+        if name in model.bounded:
+            at_limit |= (column < axis[0] * (1 + SETTLED)) | (column > axis[-1] * (1 - SETTLED))
+    result = Fit(maps, spreads, curves, at_limit)
     undecided = np.arange(len(atoms))
     for limit, contrasts in model.conditions:
         fewer = fit(model.of_contrasts(contrasts), magnitudes[undecided][:, contrasts])
@@ -112,6 +117,7 @@ def fit(model: SignalModel, magnitudes: Array) -> Fit:
         chosen, undecided = undecided[above], undecided[~above]
         result.curves[chosen] = magnitudes[chosen]
         result.curves[np.ix_(chosen, contrasts)] = fewer.curves[above]
+        result.at_limit[chosen] = fewer.at_limit[above]
         for name in model.mapped:
             result.values[name][chosen] = fewer.values[name][above]
             result.deviations[name][chosen] = fewer.deviations[name][above]

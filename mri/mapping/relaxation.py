@@ -33,6 +33,11 @@ class SignalModel:
     def grid(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes.values()))
 
+    @property
+    def bounded(self) -> tuple[str, ...]:
+        """The properties whose ranges hold all tissue. A simulation's nuisances may well end at a limit."""
+        return *self.mapped, "B", "B - 1"
+
     @cached_property
     def atoms(self) -> Array:
         """(atoms, contrasts), signed, of unit length."""

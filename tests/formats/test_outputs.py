@@ -102,7 +102,7 @@ def test_maps_contrasts_phase_and_rounded_directions_pass_dciodvfy(maps):
     phase, rounded = image(0.5), image(2, meta={"GADGETRON_TI": 100}, axes=[(0.7074, 0.7074, 0), (-0.707, 0.7075, 0)])
     phase.image_type = ismrmrd.IMTYPE_PHASE
     folder = write([*maps[4:], phase, rounded], "out.dcm")
-    assert [errors_in(path) for path in folder.iterdir()] == [[]] * 6
+    assert [errors_in(path) for path in folder.iterdir()] == [[]] * 7
 
 
 @needs_validator
@@ -215,7 +215,7 @@ def test_fire_leaves_maps_unscaled_and_windows_them_in_ms(maps):
     metas = {each.meta["GADGETRON_DataRole"]: ismrmrd.Meta.deserialize(each.attribute_string) for each in maps}
     assert {role: meta["DataRole"] for role, meta in metas.items()} == {
         "Image": "Image",
-        **dict.fromkeys(("T2", "T2SD", "MASK"), "Quantitative"),
+        **dict.fromkeys(("T2", "T2SD", "MASK", "MISFIT"), "Quantitative"),
     }
     keys = "WindowCenter", "WindowWidth", "GADGETRON_WindowCenter", "RescaleSlope", "SeriesDescriptionAdditional"
     assert [metas["T2"][key] for key in keys] == ["60", "120", "600", "0.1", "T2"]

@@ -47,7 +47,7 @@ def test_the_operator_is_an_explicit_fourier_transform(seed, by_rows, by_columns
 
 def test_images_maps_and_their_attributes(plain):
     assert [(image.image_series_index, image.contrast) for image in plain] == [
-        *((1, contrast) for contrast in range(5)), (13, 0), (14, 0), (17, 0)
+        *((1, contrast) for contrast in range(5)), (13, 0), (14, 0), (17, 0), (19, 0)
     ]  # fmt: skip
     assert [float(image.meta["GADGETRON_TE"]) for image in plain[:5]] == list(TE_MS)
     assert scans.error(of_role(plain, "Image"), TRUTH) < 0.02
@@ -196,7 +196,7 @@ def test_a_slice_comes_out_once_its_flags_say_it_is_whole():
 
     def scanner():
         yield from first + second[:1]
-        assert [image.slice for image in seen] == [0] * 8
+        assert [image.slice for image in seen] == [0] * 9
         yield from second[1:]
 
     seen = []
