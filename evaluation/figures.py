@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -32,7 +33,7 @@ def _plain(text: str) -> str:
 
 
 def panels(
-    images: Mapping[str, Array], limits: tuple[float, float], colours: str, unit: str, square: bool = True
+    images: Mapping[str, Array], limits: tuple[float, float], colours: str | Colormap, unit: str, square: bool = True
 ) -> bytes:
     """Side by side, with one colour bar."""
     figure = Figure((2.3 * len(images) + 0.9, 2.6), layout="constrained")

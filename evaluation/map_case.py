@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..formats.map_picture import COLOURS
 from ..mri.arrays import Array
 from . import figures
 from .metrics import image_scores, map_scores
@@ -54,7 +55,7 @@ def _pictures(name: str, maps: Mapping[str, Array], expected: Array, tissue: Arr
         for method, values in maps.items()
     }
     return {
-        name: figures.panels(shown, (0, top), "magma" if name == "T1" else "viridis", "ms"),
+        name: figures.panels(shown, (0, top), COLOURS[name], "ms"),
         f"{name} minus the reference": figures.panels(errors, (-top / 10, top / 10), "coolwarm", "ms"),
         f"{name}, Bland-Altman": figures.plots({"difference, ms": points}, "mean, ms", style="."),
     }

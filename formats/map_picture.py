@@ -6,17 +6,19 @@ from pathlib import Path
 
 import ismrmrd
 import numpy as np
+from cmcrameri import cm
 from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ..mrd.image_attributes import MAP_ROLES, role_of, unscaled
+from ..mrd.image_attributes import MAP_ROLES, role_of, unit_of, unscaled
 from .picture_notes import notes_of
 
 MAX_SLICES = 8
 MAX_CONTRASTS = 3
-COLOURS = {"T1": "magma", "T2": "viridis", "T1RHO": "viridis"}
+# The ISMRM consensus for T1 and T2 (Fuderer et al., MRM 2025). T1rho goes with T2.
+COLOURS = {"T1": cm.lipari, "T2": cm.navia, "T1RHO": cm.navia}
 
 
 def _spread(count: int, most: int) -> list[int]:
@@ -31,6 +33,7 @@ def save_picture(images: Sequence[ismrmrd.Image], path: Path) -> None:
     for by_role in (slices[keys[number]] for number in _spread(len(keys), MAX_SLICES)):
         contrasts = by_role["MOCO"] or by_role["Image"]
         maps = [image for name in MAP_ROLES for role in (name, f"{name}SD") for image in by_role[role][:1]]
+        maps += by_role["MISFIT"][:1]
         rows.append([contrasts[number] for number in _spread(len(contrasts), MAX_CONTRASTS)] + maps)
     n_columns = max(map(len, rows))
     figure = Figure((2.9 * n_columns, 2.7 * len(rows)), dpi=100, layout="constrained")
@@ -52,11 +55,11 @@ def save_picture(images: Sequence[ismrmrd.Image], path: Path) -> None:
                 title = f"slice {image.slice}, {next(times, f'contrast {image.contrast}')}"
             else:
                 top = 1.15 * np.percentile(pixels[pixels > 0], 95) if pixels.any() else 1
-                colours = colormaps[COLOURS.get(role, "cividis")].with_extremes(bad="black")
+                colours = COLOURS.get(role, colormaps["cividis"]).with_extremes(bad="black")
                 shown = panel.imshow(
                     np.ma.masked_equal(pixels, 0), colours, vmin=0, vmax=top, extent=extent, interpolation="nearest"
                 )
-                figure.colorbar(shown, ax=panel, label="ms", shrink=0.85)
+                figure.colorbar(shown, ax=panel, label=unit_of(role), shrink=0.85)
                 title = f"{role} ({image.meta.get('KOSTAL_SignalModel', 'map')})"
             panel.set_title(title, fontsize=9, parse_math=False)
     canvas = FigureCanvasAgg(figure)
