@@ -9,7 +9,7 @@ from .arguments import add_cohort, add_force, add_set
 if TYPE_CHECKING:
     from ..gadgets.chain.pipeline import Pipeline
 
-SUMMARY = "Replay raw files through a pipeline."
+SUMMARY = "Replay raw files through a pipeline, or map folders of DICOM images."
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from xml.etree import ElementTree
 
 from pydicom import Dataset, config, uid
 from pydicom.datadict import dictionary_VR
@@ -51,6 +52,20 @@ def study_of(header: Header) -> Dataset:
             text = uid.generate_uid(entropy_srcs=[text])  # the same for every scan of the study
         setattr(study, keyword, text or uid.generate_uid(None))
     return study
+
+
+def header_of(file: Dataset) -> Header:
+    """The reverse of `study_of`, with the field strength."""
+    root = ElementTree.Element("ismrmrdHeader")
+    field = {"MagneticFieldStrength": "acquisitionSystemInformation/systemFieldStrength_T"}
+    for keyword, path in (_FROM_HEADER | _UIDS | field).items():
+        if value := file.get(keyword):
+            section, name = path.split("/")
+            parent = root.find(section)
+            ElementTree.SubElement(
+                ElementTree.SubElement(root, section) if parent is None else parent, name
+            ).text = str(value)
+    return Header(root)
 
 
 def _spelled(keyword: str, text: str) -> str:

@@ -1,4 +1,4 @@
-"""A raw file through a pipeline, into an image file."""
+"""A raw file, or finished images, through a pipeline, into an image file."""
 
 import contextlib
 import logging
@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from ..formats.image_files import writer_for
 from ..formats.outputs import new_output
+from ..gadgets.cartesian.sequence import SequenceGadget
 from ..gadgets.chain.joining import run_chain
 from ..gadgets.chain.pipeline import Pipeline
 from ..gadgets.chain.provenance import provenance_of
-from ..gadgets.gadget import Scan
+from ..gadgets.gadget import Gadget, Scan
 from ..gadgets.messages import Message, Notice
 from ..mrd.files import RawFile, image_groups, open_hdf5, read_images, scan_groups
 from ..mrd.header import Header
@@ -53,6 +54,15 @@ def _header_of_images(path: Path, group: str | None) -> Header:
         return raw.header
 
 
+def _dicom_contrasts(folder: Path, gadgets: list[Gadget], series: str | None) -> tuple[Header, Iterator[ismrmrd.Image]]:
+    from ..formats.dicom_series import read_contrasts
+
+    first = gadgets[0]
+    if first.takes is not ismrmrd.Image or not isinstance(first, SequenceGadget):
+        raise ValueError(f"{folder} is a folder; to map the DICOM images in it, add -c fit_molli, fit_t1 or fit_t2")
+    return read_contrasts(folder, (first.sequence or "").lower(), len(first.times_ms or ()), series)
+
+
 def replay(
     source: Path,
     pipeline: Pipeline,
@@ -83,10 +93,14 @@ def replay(
             )
 
     with contextlib.ExitStack() as stack:
-        if gadgets[0].takes is ismrmrd.Image:
+        messages: Iterable[Message]
+        if source.is_dir():
+            header, messages = _dicom_contrasts(source, gadgets, group)
+            scan, total = Scan(header), 0
+        elif gadgets[0].takes is ismrmrd.Image:
             scan, total = Scan(_header_of_images(source, group)), 0
             # Maps that the file already holds would share their series with the new ones.
-            messages: Iterable[Message] = (i for i in read_images(source, group) if role_of(i) not in DERIVED_ROLES)
+            messages = (i for i in read_images(source, group) if role_of(i) not in DERIVED_ROLES)
         else:
             raw = stack.enter_context(RawFile(source, group))
             scan, messages, total = (
