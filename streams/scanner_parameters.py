@@ -7,6 +7,8 @@ from ..gadgets.chain.pipeline import Pipeline, refuse_paths
 from ..gadgets.properties import properties_of
 
 _NOT_PROPERTIES = {"config", "customconfig", "options", "version"}
+# OpenRecon sends all of its label's parameters, whichever pipeline is chosen.
+_IN_LABEL = {"spokesperframe", "angleincrementdeg", "mollicorrection"}
 
 
 def parse_parameters(text: bytes) -> dict[str, str]:
@@ -42,6 +44,6 @@ def apply_parameters(pipeline: Pipeline, parameters: dict[str, str]) -> list[str
         for stage, name in matches:
             refuse_paths(stage, {name: value})
             stage.properties[name] = value
-        if not matches and key not in _NOT_PROPERTIES:
+        if not matches and key not in _NOT_PROPERTIES | _IN_LABEL:
             unused.append(key[:40])
     return unused

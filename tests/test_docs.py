@@ -76,6 +76,9 @@ def test_the_openrecon_label_offers_what_the_pipelines_take():
     parameters = json.loads((ROOT / "docker/openrecon.json").read_text())["parameters"]
     assert len(parameters) <= 14
     assert all(parameter["id"].isalnum() for parameter in parameters)
+    kinds = [stage.kind for choice in parameters[0]["values"] for stage in Pipeline.load(choice["id"]).stages]
+    taken = {name.replace("_", "") for kind in kinds for name in properties_of(kind)}
+    assert {parameter["id"] for parameter in parameters[1:]} <= taken
     for choice in parameters[0]["values"]:
         pipeline = Pipeline.from_peer(choice["id"])
         assert (
