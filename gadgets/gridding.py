@@ -5,7 +5,7 @@ from ..mri.arrays import padded
 from ..mri.compute.operations import gridding_flops
 from ..mri.radial.gridding import Engine, Gridder
 from ..mri.realtime.prediction_error import MisfitWatch
-from ..mri.realtime.spoke_prediction import SpokePredictor
+from ..mri.realtime.spoke_prediction import MOTION_SHARE, SpokePredictor
 from .gadget import FrameGadget
 from .messages import CoilImages, Frame, Message
 from .properties import setting
@@ -26,7 +26,7 @@ class Gridding(FrameGadget):
     engine: Engine = setting("finufft", "`pynufft` is slower, and is an extra to install.")
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
-        self._watch = MisfitWatch()
+        self._watch = MisfitWatch(MOTION_SHARE)
         return with_fit_notices(super().process(messages))
 
     def follow_plane(self) -> Callable[[Frame], CoilImages]:

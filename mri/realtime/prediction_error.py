@@ -15,7 +15,8 @@ NOISE_MARGIN = 2  # the state holds noise of its own
 FILLING_SPOKES = 30  # the share of the band that a new plane's state lacks falls by a factor e in so many
 ALARM_SPOKES = 80  # in a row; after a change that went unnoticed, the state recovers in half as many
 MIN_ALARM_FRAMES = 3
-CLEAR_FIT = 0.7  # errors from here to 1 speak neither way; a plane's first frame always has 0.77
+CLEAR_FIT = 0.7  # errors from here to 1 speak neither way
+MAX_UNSEEN = 0.3  # nor does a low error in a plane's first frames, which nothing could have predicted
 END_SHARE = 1 / 16  # of a spoke, which is taken for noise
 
 
@@ -44,7 +45,8 @@ class MisfitWatch:
     It takes as long to trust the network again as it took to doubt it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, motion_share: float = MOTION_SHARE) -> None:
+        self._motion_share = motion_share
         self._n_plane_spokes = self._n_contrary_spokes = self._n_contrary_frames = 0
         self._misfit = False
 
@@ -54,9 +56,9 @@ class MisfitWatch:
     def __call__(self, error_power: float, data_power: float, noise_power: float, n_spokes: int) -> DataFit:
         """Given a frame's `band_powers`."""
         unseen_share = math.exp(-self._n_plane_spokes / FILLING_SPOKES)
-        explained = NOISE_MARGIN * noise_power + (MOTION_SHARE + unseen_share) * data_power
+        explained = NOISE_MARGIN * noise_power + (self._motion_share + unseen_share) * data_power
         error = error_power / explained if explained else 0.0
-        if not CLEAR_FIT <= error <= 1:
+        if error > 1 or (error < CLEAR_FIT and unseen_share < MAX_UNSEEN):
             contrary = (error > 1) != self._misfit
             self._n_contrary_spokes = (self._n_contrary_spokes + n_spokes) * contrary
             self._n_contrary_frames = (self._n_contrary_frames + 1) * contrary

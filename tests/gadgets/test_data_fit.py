@@ -10,6 +10,7 @@ from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.gadgets.gadget import Scan
 from kostal.gadgets.messages import Notice
 from kostal.mrd.header import Header
+from kostal.mri.realtime.spoke_prediction import SpokePredictor
 
 NETWORKS = pytest.mark.parametrize("pipeline", ["kostal_live", "kostal"])
 
@@ -66,3 +67,25 @@ def test_a_drifting_phase_and_a_start_without_signal_cost_little(pipeline):
     drifting = scan.kspace * np.exp(1j * np.deg2rad(90) * 0.00335 * np.arange(400))[:, None]
     late = np.concatenate([scans.noise((8, 100, 128), 9), scan.kspace[:, 100:]], 1)
     assert max(mse(drifting), mse(late)) < 1.3 * mse(scan.kspace)
+
+
+@pytest.mark.parametrize("pipeline", ["kostal_live", "kostal", "gridding"])
+def test_an_arm_beyond_the_field_of_view_raises_no_alarm(pipeline):
+    images, notices = run(scans.radial(200, delays=(0.7, 0.4), arm=True).readouts(), pipeline)
+    assert not notices
+    assert errors(images[-3:]).max() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("step", "n_spokes"), [(scans.GOLDEN, 10), (scans.GOLDEN, 3), (23.628, 10), (18, 10), (scans.GOLDEN, 55)]
+)
+def test_the_small_predictor_stays_right_or_bounded_through_a_long_scan(step, n_spokes):
+    coil, last = (scans.coil_maps((64, 64), 1) * scans.anatomy())[:, ::2, ::2], []
+    right, wrong = SpokePredictor((32, 32)), SpokePredictor((32, 32))
+    for number in range(300):
+        trajectory = scans.spokes(n_spokes * number + np.arange(n_spokes), 64, step).astype(np.float32)
+        kspace = scans.dft(coil, trajectory).astype(np.complex64)
+        last = right(kspace, trajectory), wrong(kspace, np.random.default_rng(number).permutation(trajectory))
+    (error, data, _), (wrong_error, _, _) = last
+    assert error < 0.05 * data
+    assert 0.5 * data < wrong_error < 100 * data
