@@ -14,6 +14,7 @@ from .device_fitting import Disc, DiscFit, disc_samples, fit_disc
 from .peak_paths import STEP_SHARE, PeakPaths
 
 SETTLING_SPOKES = 80  # until then the residual is full of vessels that the image still lacks
+FAINT_SETTLING_SPOKES = 160  # and until then their streaks can pass for a faint device
 MIN_TRAVEL = 1.5  # pixels; what has never moved is anatomy, or is left to the network like anatomy
 MIN_STEP = 0.4  # pixels a frame, when it is taken up; breathing is slower, and the network follows that
 PROBATION_FRAMES = 4  # for which it must keep that up, as a path can hop between the peaks of still anatomy
@@ -83,7 +84,8 @@ class DeviceTracker:
         self._tracks = [track for track in self._tracks if track.trust > 0]
         centre = complex(image.shape[2] // 2, image.shape[1] // 2)
         for path in paths[:MAX_TRIALS]:
-            needed = LONG_PATH_AGREEMENT if path["length"] >= LONG_PATH else FIRST_AGREEMENT
+            is_long = path["length"] >= LONG_PATH and self._n_spokes > FAINT_SETTLING_SPOKES
+            needed = LONG_PATH_AGREEMENT if is_long else FIRST_AGREEMENT
             if new := self._take_up(path["place"] - centre, path["step"], left, frame, needed):
                 self._tracks.append(new)
                 left -= new.samples(new.disc, trajectory)
