@@ -29,6 +29,7 @@ from .raw_archive import RawArchive
 from .read_ahead import MAX_BYTES, ReadAhead
 from .scan_settings import ScanSettings
 from .scanner_parameters import parse_parameters
+from .watchers import ScanWatchers, Watcher
 
 GREETING_TIMEOUT_S = 60
 DRAIN_S = 5
@@ -47,6 +48,7 @@ class Service:
     noise: NoiseStore = field(default_factory=NoiseStore)
     stopping: threading.Event = field(default_factory=threading.Event)
     budget: Budget = field(default_factory=Budget)
+    watchers: list[Watcher] = field(default_factory=list)
 
     def pipeline(self, choice: str | bytes) -> Pipeline:
         """The one that a peer names or spells out, with those of the overrides that concern its gadgets."""
@@ -60,7 +62,8 @@ class Session:
         self._link, self._service = link, service
         self._behind_gadgetron = False
         self._read_ahead: ReadAhead | None = None
-        self._problems: list[str] = []  # met on the reader's thread
+        self._problems: list[str] = []  # met on the reader's thread, or before the scan began
+        self._watchers = ScanWatchers(service.watchers)
 
     def run(self, already_read: Sequence[Text] = ()) -> None:
         """Serve the peer until it closes. Any error goes to it as text, and no further."""
@@ -77,6 +80,7 @@ class Session:
             except Exception as error:
                 failed = True
                 self._report(error)
+            self._watchers.ended()
             with contextlib.suppress(OSError):
                 self._send(Text(Id.CLOSE, b""))  # at once: Gadgetron shows a node's error only when it closes
             # A client that is still sending aborts, without showing the error, if nobody reads.
@@ -122,6 +126,7 @@ class Session:
         finally:
             if archive:
                 archive.keep(settings)
+        self._watchers.began(pipeline.name)
         gadgets, provenance = pipeline.gadgets(), provenance_of(pipeline)
         queue.mode = "replay" if pipeline.needs_whole_scan else pipeline.settings().pace
         queue.stated_clock = scan.header.clock
@@ -139,6 +144,7 @@ class Session:
                 if not withheld:
                     n_images += 1
                     record_provenance(message, provenance)
+                    self._watchers.image(message)
                     self._send(message)
             elif self._behind_gadgetron:
                 self._send(message)
@@ -161,7 +167,7 @@ class Session:
             choice = "" if configuration.content in texts else configuration.content.decode(errors="replace")[:100]
         pipeline = self._service.pipeline(parameters.get("customconfig") or parameters.get("config") or choice)
         if unused := settings.apply(pipeline):
-            self._notify(f"parameters {', '.join(unused[:14])} match no property, and are ignored")
+            self._problems.append(f"parameters {', '.join(unused[:14])} match no property, and are ignored")
         return pipeline
 
     def _data(self, messages: Iterable[Message]) -> Iterator[Message]:
@@ -195,6 +201,7 @@ class Session:
 
     def _notify(self, text: str) -> None:
         log.warning(text)
+        self._watchers.notice(text)
         if not self._behind_gadgetron:  # any text from a node ends the server's chain
             self._send(Text(Id.TEXT, f"WARNING: kostal: {text}\0".encode()))
 
@@ -209,6 +216,7 @@ class Session:
         if not expected:
             text = f"internal error: {type(error).__name__}: {text}"
         log.error(text, exc_info=not expected)
+        self._watchers.failed(text)
         with contextlib.suppress(OSError):
             self._link.settimeout(DRAIN_S)
             self._send(
