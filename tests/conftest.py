@@ -3,6 +3,7 @@ import os
 # Two processes run the tests, and PyTorch's idle threads would spin on the other's core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import browsers
 import peers
 import pytest
 import scans
@@ -37,3 +38,18 @@ def messages():
 @pytest.fixture(scope="session")
 def raw_file(tmp_path_factory, messages):
     return scans.save(tmp_path_factory.mktemp("raw") / "raw.h5", scans.header(), messages)
+
+
+@pytest.fixture(scope="module")  # no longer, since Playwright holds the thread's event loop
+def browser():
+    if not browsers.CHROMIUM:
+        pytest.skip("needs chromium on the PATH")
+    with browsers.chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    """A Playwright page of 1280 x 800. An error in its scripts fails the test."""
+    with browsers.checked_page(browser) as opened:
+        yield opened
