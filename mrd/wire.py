@@ -152,6 +152,8 @@ def encode(message: MrdMessage) -> bytes:
         return packet.getvalue()
     if message.id == Id.CLOSE:
         return struct.pack("<H", Id.CLOSE)
+    if message.id == Id.CONFIG_NAME:
+        return struct.pack("<H1024s", message.id, message.content)
     if message.id == Id.RESPONSE:
         return struct.pack("<HQQ", message.id, message.number, len(message.content)) + message.content
     layout = "<HQ" if message.id in (Id.ERROR, Id.DEPENDENCY) else "<HI"
