@@ -1,8 +1,10 @@
-"""The report's pictures, as PNG bytes."""
+"""Figures for a page, as SVG files."""
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 
+import matplotlib
 import numpy as np
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
@@ -22,14 +24,18 @@ def strip(frames: Array, white: float) -> bytes:
     return file.getvalue()
 
 
-def _png(figure: Figure) -> bytes:
+def svg(figure: Figure) -> bytes:
+    """Its words stay text that can be edited, and one figure always gives the same bytes."""
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=100, metadata={"Software": None})
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "kostal"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        figure.savefig(file, format="svg", metadata={"Creator": None, "Date": None})
     return file.getvalue()
 
 
-def _plain(text: str) -> str:
-    return text.replace("$", r"\$")
+def plain(text: str) -> str:
+    """A user's text as a label: no mathematics, and no character that XML forbids."""
+    return "".join(letter if letter.isprintable() else " " for letter in text).replace("$", r"\$")
 
 
 def panels(
@@ -45,12 +51,12 @@ def panels(
             vmin=limits[0],
             vmax=limits[1],
             aspect="equal" if square else "auto",
-            interpolation="nearest",
+            interpolation="none",
         )
-        panel.set_title(_plain(title).replace("+", "\n+"), fontsize=8)
+        panel.set_title(plain(title).replace("+", "\n+"), fontsize=8)
         panel.set_axis_off()
     figure.colorbar(shown, ax=axes, label=unit, shrink=0.85)
-    return _png(figure)
+    return svg(figure)
 
 
 def plots(charts: Mapping[str, Curves], x_label: str, logarithmic: Sequence[str] = (), style: str = "-") -> bytes:
@@ -67,6 +73,6 @@ def plots(charts: Mapping[str, Curves], x_label: str, logarithmic: Sequence[str]
         panel.set(xlabel=x_label, ylabel=y_label, yscale="log" if y_label in logarithmic and positive else "linear")
         panel.set_xscale("log" if x_label in logarithmic else "linear")
         panel.grid(alpha=0.3)
-    labels = [" " + _plain(name).replace("+", "\n +") for name in handles]  # a legend hides what starts with _
+    labels = [" " + plain(name).replace("+", "\n +") for name in handles]  # a legend hides what starts with _
     figure.legend(handles.values(), labels, loc="outside right upper", fontsize=8, frameon=False)
-    return _png(figure)
+    return svg(figure)

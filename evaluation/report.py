@@ -97,8 +97,8 @@ def cohort_rows(cases: Sequence[Case]) -> tuple[list[str], list[list[str]]]:
     return ["", "n", *methods, "Friedman p"], rows
 
 
-def _image(png: bytes, text: str) -> str:
-    return f'<img alt="{escape(text)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+def _image(file: bytes, text: str, kind: str = "png") -> str:
+    return f'<img alt="{escape(text)}" src="data:image/{kind};base64,{base64.b64encode(file).decode()}">'
 
 
 def _section(name: str, case: Case) -> str:
@@ -118,7 +118,7 @@ def _section(name: str, case: Case) -> str:
         [MEASURES.get(m, m), *(_number(case.scores[method].get(m, np.nan)) for method in methods)] for m in measures
     ]
     parts.append(_table(["", *methods], [row for row in rows if any(row[1:])]))
-    parts += [f"<h3>{escape(caption)}</h3>{_image(png, caption)}" for caption, png in case.pictures.items()]
+    parts += [f"<h3>{escape(caption)}</h3>{_image(svg, caption, 'svg+xml')}" for caption, svg in case.pictures.items()]
     return "\n".join([*parts, "</section>"])
 
 
