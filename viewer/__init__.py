@@ -1,0 +1,1 @@
+"""The page that shows live scans and saved images, and the player that reports share with it."""
