@@ -1,17 +1,19 @@
-"""One-file pages that need no network: figures that can be saved, tables that can be copied, and a layout to print.
+"""One-file pages that need no network: movies, figures to save, tables to copy, and a layout to print.
 
 Each function takes plain text, escapes it, and gives HTML. `write_page` joins such parts.
 """
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
+
+from ..formats.player import script_json
+from ..viewer.assets import player_script, player_style
 
 STATIC = Path(__file__).with_name("static")
-STYLES = (STATIC / "page.css",)
-SCRIPTS = (STATIC / "page.js",)
 
 
 def paragraph(text: str) -> str:
@@ -54,11 +56,21 @@ def figure(caption: str, svg: bytes) -> str:
     )
 
 
+def player(movies: Sequence[Mapping[str, Any]], data: object = None, **options: object) -> str:
+    """`movies` come from `pack_movie`, and `options` are the player's.
+
+    In a page's own script, each `.player` element has `ready`: a promise of `{player, data}`.
+    """
+    content = script_json({"movies": movies, "options": options, "data": data})
+    return f"<div class=player><script type=application/json>{content}</script></div>"
+
+
 def write_page(path: Path, title: str, parts: Iterable[str], scripts: Sequence[Path] = ()) -> None:
     """`scripts` are inlined after the shared ones. The browser runs no other script, and fetches nothing."""
-    style, script = ("\n".join(file.read_text("utf-8") for file in files) for files in (STYLES, (*SCRIPTS, *scripts)))
+    style = player_style() + (STATIC / "page.css").read_text("utf-8")
+    script = "\n".join([player_script(), *(file.read_text("utf-8") for file in (STATIC / "page.js", *scripts))])
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     lines = [
         "<!DOCTYPE html><html lang=en><head><meta charset=utf-8>",
         '<meta name=viewport content="width=device-width, initial-scale=1">',

@@ -1,5 +1,9 @@
-"use strict";
-// Saving figures, copying tables and printing, for the parts that page.py writes.
+// Playing movies, saving figures, copying tables and printing, for the parts that page.py writes.
+
+for (const part of document.querySelectorAll(".player")) {
+  const { movies, options, data } = JSON.parse(part.querySelector("script").textContent);
+  part.ready = Kostal.Player.create(part, movies, options).then(player => ({ player, data }));
+}
 
 for (const figure of document.querySelectorAll(".figure")) {
   const link = figure.querySelector("a"), image = figure.querySelector("img");
@@ -23,7 +27,7 @@ for (const part of document.querySelectorAll(".table")) {
       event.preventDefault();
       button.textContent = "Copied";
       setTimeout(() => { button.textContent = label; }, 1500);
-    }, {once: true});
+    }, { once: true });
     document.execCommand("copy");
   };
 }
