@@ -15,10 +15,12 @@ from .properties import check_ranges
 
 @dataclass
 class Backlog:
-    """How the chain stands against the arrival of its messages. Only their source changes it."""
+    """How the chain stands against the arrival of its messages. Their source keeps it up to date."""
 
     behind: bool = False  # a live scan's readouts are waiting, so images of this one would be old
     n_waiting: float = math.inf  # messages that have arrived already; from a file, all have
+    strained: bool = False  # it was behind a moment ago, so not every frame will get an image
+    n_folded: int = 0  # frames that got none; the gadget that folds them counts them
 
 
 @dataclass(frozen=True)

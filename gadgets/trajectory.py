@@ -21,7 +21,7 @@ from .properties import setting
 from .radial import sampling
 from .radial.angle_step import MIN_SPOKES, AngleStep, AngleStepFinder, Numbering
 from .radial.framing import Framer, Spokes, has_trajectory
-from .radial.interleaving import Arrivals, FrameOrder
+from .radial.interleaving import Arrivals, FrameOrder, Turns
 from .radial.planes import PlaneNumbers
 from .radial.sampling import MIN_SAMPLES, Units
 from .radial.slow_turning import FrameGatherer
@@ -32,7 +32,6 @@ MAX_SAMPLES = 8192
 ONSET = 5  # times the last frame's peaks; no bolus and no change of plane comes near it
 MIN_PEAK, MAX_PEAK = 1e-6, 1e9  # between these, sums of squares are safe in single precision
 MAX_EXPONENT = 120  # of a gain, which must itself fit single precision
-QUIET_FRAMES = 30  # between two notices of folding
 MAX_TURN_SPOKES = 64  # a plane that follows another's longer run is taken to be scanned by itself
 
 
@@ -70,7 +69,7 @@ class Trajectory(Gadget):
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         planes, arrivals = PlaneNumbers(self.scan.header, self.spokes_per_frame), Arrivals()
         series: dict[tuple[int, int, int], _Series] = {}
-        order = FrameOrder()
+        order, turns, backlog = FrameOrder(), Turns(), self.scan.backlog
         for message in messages:
             if not is_imaging(message):
                 if not isinstance(message, ismrmrd.Acquisition):
@@ -84,7 +83,13 @@ class Trajectory(Gadget):
                 if len(series) == MAX_SERIES:
                     raise ValueError(f"the scan has more than {MAX_SERIES} slices, sets and contrasts")
                 series[key] = _Series(self, plane, order, takes_turns=0 < arrivals.run <= MAX_TURN_SPOKES)
-            yield from series[key].add(message, arrivals.count(message, key))
+            turns.heard(key)
+            must_fold = backlog.behind or (backlog.strained and turns.is_anothers(key))
+            if spokes := series[key].add(message, arrivals.count(message, key), must_fold):
+                turns.served(key)
+                yield from series[key].frames(spokes, last=False)
+            elif not must_fold and (early := series[key].preview()):
+                yield early
         for each in series.values():
             yield from each.finish()
         yield from order.rest()
@@ -120,18 +125,20 @@ class _Series:
         self._peak = math.inf  # the median of the last frame
         self._is_radial = self._header.trajectory != "cartesian"
         self._factors: dict[tuple[object, ...], tuple[float, Array]] = {}
-        self._n_folded, self._n_quiet, self._gain = 0, QUIET_FRAMES, 0.0
+        self._gain = 0.0
 
-    def add(self, readout: ismrmrd.Acquisition, in_scan: tuple[int, int]) -> Iterator[Message]:
+    def add(self, readout: ismrmrd.Acquisition, in_scan: tuple[int, int], must_fold: bool) -> Spokes | None:
+        """The spokes of the frame that it completes, if any."""
         if readout.is_flag_set(ismrmrd.ACQ_IS_REVERSE) and not has_trajectory(readout):
             readout = sampling.forward(readout)
-        if spokes := self._framer.add(readout, in_scan, self._gadget.scan.backlog.behind):
-            yield from self._frames(spokes, last=False)
-        elif early := self._early_spokes():
-            yield Preview(self._frame(early, early.kspace()))
+        return self._framer.add(readout, in_scan, must_fold)
+
+    def preview(self) -> Preview | None:
+        early = self._early_spokes()
+        return Preview(self._frame(early, early.kspace())) if early else None
 
     def finish(self) -> Iterator[Message]:
-        yield from self._frames(self._framer.rest(), last=True)
+        yield from self.frames(self._framer.rest(), last=True)
         if frame := self._gatherer.rest():
             yield from self._order.put(self, [(sys.maxsize, frame)])
 
@@ -146,8 +153,8 @@ class _Series:
             return None
         return spokes if all(spokes.sound()) and (spokes.has_trajectory or self._finder.step) else None
 
-    def _frames(self, spokes: Spokes, last: bool) -> Iterator[Message]:
-        yield from self._tell_folding(spokes.n_folded, last)
+    def frames(self, spokes: Spokes, last: bool) -> Iterator[Message]:
+        self._gadget.scan.backlog.n_folded += spokes.n_folded
         good = spokes.sound()
         self._has_dropped |= not all(good)
         self._restart |= spokes.restart or self._signal_begins(spokes, good)
@@ -180,12 +187,6 @@ class _Series:
             frame = self._frame(spokes, kspace)
             if whole := frame if spokes.readouts[0].is_flag_set(FRAMED) else self._gatherer.add(frame):
                 yield spokes.number, whole
-
-    def _tell_folding(self, n_folded: int, last: bool) -> Iterator[Notice]:
-        self._n_folded, self._n_quiet = self._n_folded + n_folded, self._n_quiet + 1
-        if self._n_folded and (last or self._n_quiet > QUIET_FRAMES):
-            yield Notice(f"reconstruction fell behind the scanner; {self._n_folded} frames were folded into later ones")
-            self._n_folded = self._n_quiet = 0
 
     def _find_angles(self, is_new: bool, last: bool) -> None:
         """Show the finder the newest waiting spokes, if they are new to it."""

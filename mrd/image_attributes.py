@@ -10,6 +10,7 @@ import numpy as np
 from ..mri.arrays import Array
 
 FORMAT = 2
+AGE_MS, FOLDED_FRAMES = "KOSTAL_AgeMs", "KOSTAL_FoldedFrames"  # of a live image
 TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
 MAX_INTEGER = 4095
 MIN_ROUNDED_WIDTH = 100  # of a window; whole numbers then move it by under 1 %
@@ -110,6 +111,15 @@ def device_meta(
     positions_mm = np.array(head.position) + offsets_mm @ np.array([head.read_dir, head.phase_dir])
     lists = {"KOSTAL_DevicePixels": np.array(places) + sides // 2, "KOSTAL_DevicePositions": positions_mm}
     return {name: [f"{value:.2f}" for value in values.ravel()] for name, values in lists.items()}
+
+
+def numbers_in(meta: Mapping[str, Any], key: str) -> list[float]:
+    """None at all if the attribute is missing, or holds anything but finite numbers."""
+    try:
+        numbers = [float(value) for value in np.ravel(meta.get(key, []))]
+    except ValueError:
+        return []
+    return numbers if np.isfinite(numbers).all() else []
 
 
 def roles_of(meta: Mapping[str, Any]) -> list[str]:

@@ -24,6 +24,7 @@ from ..mrd.readouts import is_imaging
 from ..mrd.wire import Id, Reader, Text, encode
 from . import queries
 from .budget import Admission, Budget
+from .live.currency import Currency
 from .logs import log
 from .raw_archive import RawArchive
 from .read_ahead import MAX_BYTES, ReadAhead
@@ -117,7 +118,7 @@ class Session:
         if archive := folder and RawArchive(xml, folder, self._problems.append):
             # On the reader's thread, so that raw data are kept whatever becomes of the chain.
             source = archive.passing(source, partial(self._separate_noise, xml))
-        self._read_ahead = queue = ReadAhead(admission.costed(self._acknowledged(source)))
+        self._read_ahead = queue = ReadAhead(admission.costed(self._acknowledged(source)), "replay")
         try:
             scan, messages = Scan(Header.parse(xml), self._service.noise, queue.backlog), iter(queue)
             # A scanner's parameters follow the header, and may choose another pipeline.
@@ -134,22 +135,24 @@ class Session:
         self._deliver(run_chain(gadgets, scan, data), queue, provenance, len(gadgets))
 
     def _deliver(self, outputs: Iterable[Message], queue: ReadAhead, provenance: Provenance, n_gadgets: int) -> None:
-        n_images, n_readouts, withheld, started = 0, 0, False, time.monotonic()
+        n_images, n_readouts, started = 0, 0, time.monotonic()
+        currency = Currency(queue, self._notify)
         for message in outputs:
             if isinstance(message, Notice):
                 self._notify(message.text)
             elif isinstance(message, ismrmrd.Image):
-                # An image that grew old while it was made gives way to the next, but never two in a row.
-                withheld = not withheld and queue.is_late()
-                if not withheld:
+                if currency.admits(message):
                     n_images += 1
                     record_provenance(message, provenance)
                     self._watchers.image(message)
-                    self._send(message)
+                    with currency.sending():
+                        self._send(message)
             elif self._behind_gadgetron:
+                currency.warn()
                 self._send(message)
             else:  # anything but images and text would abort a client
                 n_readouts += is_imaging(message)
+        currency.warn(last=True)
         if n_readouts and n_gadgets > 1:
             self._notify("this pipeline gives readouts, not images; it belongs ahead of another Gadgetron node")
         self._pass_on_problems()

@@ -1,4 +1,4 @@
-"""What series that take turns share: a running count of their readouts, and the order of their frames."""
+"""What series that take turns share: a running count of their readouts, the order of their frames, and the chain."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import ismrmrd
 from ..messages import Frame
 
 MAX_HELD_READOUTS = 1024  # for which one series that waits may hold up the others
+MAX_ABSENT_READOUTS = 256  # for which the chain idles, to serve a series whose turn it is
 
 
 class Arrivals:
@@ -28,6 +29,32 @@ class Arrivals:
         self._by_contrast[key[1:]] += 1
         self._total += 1
         return numbers
+
+
+class Turns:
+    """When there is not time for every frame, the series whose image is oldest comes next, if it is still scanned."""
+
+    def __init__(self) -> None:
+        self._count = 0  # of all readouts, which is the time here
+        self._heard: dict[object, int] = {}
+        self._absence: dict[object, int] = {}  # within which a series that has come back before is expected again
+        self._served: dict[object, int] = {}
+
+    def heard(self, series: object) -> None:
+        self._count += 1
+        if (absence := self._count - self._heard.get(series, self._count)) > 1:
+            self._absence[series] = min(2 * absence, MAX_ABSENT_READOUTS)
+        self._heard[series] = self._count
+
+    def served(self, series: object) -> None:
+        self._served[series] = self._count
+
+    def is_anothers(self, series: object) -> bool:
+        own = self._served.get(series, 0)
+        return any(
+            self._served.get(other, 0) < own and self._count <= self._heard[other] + absence
+            for other, absence in self._absence.items()
+        )
 
 
 class FrameOrder:

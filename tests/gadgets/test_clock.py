@@ -7,7 +7,7 @@ import scans
 from kostal.gadgets.chain.joining import run_chain
 from kostal.gadgets.gadget import Scan
 from kostal.mrd.header import Header
-from kostal.streams.read_ahead import Pace
+from kostal.streams.live.pace import Pace
 
 
 def clock_of(times_ms, tick_ms, tr=None, vendor="", n_slices=1):

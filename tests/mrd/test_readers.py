@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from kostal.gadgets.chain.pipeline import PIPELINES, Pipeline
 from kostal.mrd.header import Header
 from kostal.mrd.wire import Reader
-from kostal.streams.read_ahead import Pace
+from kostal.streams.live.pace import Pace
 from kostal.streams.session import Service, Session
 
 XML = PIPELINES.find("kostal_live").read_bytes()

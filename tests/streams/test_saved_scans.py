@@ -44,6 +44,8 @@ def test_a_saved_scan_replays_to_the_same_images(served, options, capsys):
     path, seen = served
     images = replayed(path, *options)
     np.testing.assert_array_equal(scans.pixels(images), scans.pixels(seen), strict=True)
+    for key in "KOSTAL_AgeMs", "KOSTAL_FoldedFrames":  # so short a scan may pass for a live one
+        seen[0].meta.pop(key, None)
     assert images[0].meta == seen[0].meta
     assert ("Trajectory.spokes_per_frame=20" in capsys.readouterr().err) == bool(options)
     with ismrmrd.Dataset(str(path), create_if_needed=False) as dataset:
