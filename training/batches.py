@@ -13,6 +13,7 @@ from .examples import Example, Library, varied_examples
 from .recipes import Recipe
 
 N_RUNNING = 6  # so that consecutive steps see different anatomy
+SHORT_FRAMES = 8
 N_POOLED = 40  # batches that await their reuse, so that a scan mostly comes back after hundreds of steps
 
 
@@ -67,6 +68,8 @@ class Pieces:
         frames = zip(*scans, strict=True)
         # A few scans are long, so that errors which build up slowly are met.
         length = recipe.scan_frames * (1 if recipe.fixed_length else 0.4 + rng.exponential(0.6))
+        if recipe.short_share and rng.random() < recipe.short_share:
+            length = SHORT_FRAMES
         for number in range(max(1, round(length / recipe.frames))):
             n_unscored = 0 if number else recipe.warm_up_frames
             yield Piece(slot, not number, list(itertools.islice(frames, n_unscored + recipe.frames)), n_unscored)

@@ -52,6 +52,7 @@ class Recipe(OptimiserSettings):
     network: LiveSettings | KostalSettings
     frames: int = 4  # of each scan a step; gradients flow through these
     scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step
+    short_share: float = 0  # of the scans, which end after eight frames, so that a plane's start is met more often
     warm_up_frames: int = 0  # at the start of a scan, outside the loss
     fixed_length: bool = False
     sizes: tuple[int, ...] = (128,)
