@@ -1,6 +1,6 @@
 """Subtracting the signal of anatomy beyond the field of view, which readout oversampling records.
 
-Left in, it has no place in the image and piles up as a bright rim and streaks. A half-resolution image of twice
+Left in, it has no place in the image and piles up as a bright rim and streaks. A coarse image of twice
 the field of view follows the scan by residual updates, and what its outer part predicts is taken from the spokes.
 """
 
@@ -14,12 +14,12 @@ from .projection import Projection
 from .sense import SPOKE_WIDTH
 from .trajectory import central_samples, density_weights, distances, sample_steps, scaled
 
-RESOLUTION = 0.75  # pixels of the wide image for each of the image's, along a side
+RESOLUTION = 0.5  # pixels of the wide image for each of the image's, along a side
 MIN_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
 LOOK_EVERY = 8  # frames, after the first three
 MAP_CELLS = 56  # the coils lie out here, so their maps change quickly
 SETTLING_FRAMES = 8  # afterwards the image is updated in every second frame, and the maps in every RENEW_EVERY-th
-RENEW_EVERY = 6
+RENEW_EVERY = 12
 FIRST_UPDATES = 8  # for the first frame; they halve with each further one
 SUPPORT_LEVEL = 0.25  # of the scale
 

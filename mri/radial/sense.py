@@ -16,7 +16,7 @@ DENSE_SPOKES = 0.2  # a frame, for each pixel of the image's side; training goes
 EARLY_SPOKES = 40  # wait for their own maps
 SETTLING_SPOKES = 200
 EARLY_SHARE = 0.8  # as in training
-LATER_EVERY = 3  # frames; coil maps change slowly
+LATER_EVERY, ADAPTIVE_EVERY = 3, 6  # frames; coil maps change slowly, and adaptive ones cost more
 
 
 @dataclass
@@ -94,7 +94,7 @@ class SenseTracker:
         if pending is None:
             return
         settling = not self._scale or self._calibration.n_spokes < SETTLING_SPOKES
-        later = not settling and self._n_skipped < LATER_EVERY - 1
+        later = not settling and self._n_skipped < (ADAPTIVE_EVERY if self._adaptive else LATER_EVERY) - 1
         self._calibration.add(*pending, later)
         if later:
             self._n_skipped += 1
