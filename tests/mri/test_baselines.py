@@ -11,7 +11,7 @@ from scipy import optimize
 
 from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.mri.baselines import gating
-from kostal.mri.baselines.lalm import Lalm
+from kostal.mri.baselines.lalm import CoilSubsets, Lalm, curvature
 from kostal.mri.radial.coil_maps import CoilMaps
 from kostal.mri.radial.gridding import Gridder
 from kostal.mri.radial.trajectory import density_weights
@@ -25,8 +25,8 @@ def test_sampling_is_the_dft(seed):
     assert np.linalg.norm(Gridder(shape).sample(images, trajectory) - expected) < 0.01 * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize(("coils_per_subset", "excess"), [(4, 1e-4), (2, 1e-2)])
-def test_lalm_reaches_the_minimum_that_lbfgs_finds(coils_per_subset, excess):
+@pytest.mark.parametrize(("coils_per_subset", "n_passes", "excess"), [(4, 50, 1e-4), (2, 100, 1e-2)])
+def test_lalm_reaches_the_minimum_that_lbfgs_finds(coils_per_subset, n_passes, excess):
     shape, weight, huber = (16, 16), 0.02, 0.05
     maps, trajectories = scans.coil_maps(shape, 4, 16), [scans.spokes(6 * n + np.arange(6), 32) for n in range(3)]
     truth = [scans.disc(shape, n - 1, 0, 5) for n in range(3)]
@@ -50,9 +50,30 @@ def test_lalm_reaches_the_minimum_that_lbfgs_finds(coils_per_subset, excess):
 
     best = optimize.minimize(cost, np.zeros(6 * 256), jac=True, method="L-BFGS-B", options={"ftol": 1e-12})
     frames = [(y.astype(np.complex64), k.astype(np.float32)) for y, k in zip(data, trajectories, strict=True)]
-    ours = Lalm(weight, huber, 200, coils_per_subset, 0.6)(frames, CoilMaps(maps.astype(np.complex64), shape))
+    subsets = CoilSubsets(CoilMaps(maps.astype(np.complex64), shape), coils_per_subset)
+    ours = Lalm(weight, huber, n_passes, 0.6, from_still=True)(frames, subsets)
     assert cost(ours.astype(complex).ravel().view(float))[0] == pytest.approx(best.fun, rel=excess)
     assert np.linalg.norm(ours.ravel() - best.x.view(complex)) < 3 * excess**0.5 * np.linalg.norm(best.x)
+
+
+@pytest.mark.parametrize(("shape", "n_spokes", "n_coils"), [((64, 64), 10, 8), ((45, 70), 3, 1), ((96, 96), 128, 3)])
+def test_lalm_s_step_suits_any_spokes_and_matrix(shape, n_spokes, n_coils):
+    """The method diverges beyond 4/3."""
+    subsets = CoilSubsets(CoilMaps(scans.coil_maps((20, 20), n_coils, 20).astype(np.complex64), shape), 2)
+    points = scans.spokes(np.arange(n_spokes), 2 * max(shape), 23.6).astype(np.float32)
+    gradients = subsets.gradients([(np.zeros((n_coils, *points.shape[:2]), np.complex64), points)])
+    steepest = max(curvature(gradient, np.zeros((1, *shape))) for gradient in gradients)
+    assert 0.6 < subsets.step * len(gradients) * steepest < 1.2
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (55, 63)])
+def test_lalm_s_still_start_does_as_well_as_twenty_passes_from_blank(shape):
+    scan, xml = scans.radial(40, shape=shape), scans.header(shape)
+    still, blank = (
+        scans.error(peers.movie(scan.readouts(), "lalm", xml, Lalm__every=4, **changes)[-1], scan.truth)
+        for changes in ({}, {"Lalm__start": "blank", "Lalm__number_of_iterations": 20})
+    )
+    assert still < blank
 
 
 def test_lalm_is_causal_and_beats_gridding(messages):
