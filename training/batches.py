@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..gadgets.chain.pipeline import Pipeline
-from .examples import Example, Library, varied_examples
-from .recipes import Recipe
+from .recipes import RecurrentRecipe
 
 N_RUNNING = 6  # so that consecutive steps see different anatomy
 SHORT_FRAMES = 8
@@ -26,15 +24,16 @@ class Piece:
 
 
 class Pieces:
+    """`draw` gives a step's batch of scans, each an iterator of prepared examples."""
+
     def __init__(
         self,
-        library: Library,
-        recipe: Recipe,
-        prepare: Callable[[Iterator[Example]], Iterator[Any]],
+        draw: Callable[[int, np.random.Generator], list[Iterator[Any]]],
+        recipe: RecurrentRecipe,
         seed: list[int],
         step: int,
     ) -> None:
-        self.library, self.recipe, self.prepare, self.seed, self.step = library, recipe, prepare, seed, step
+        self.draw, self.recipe, self.seed, self.step = draw, recipe, seed, step
 
     def __iter__(self) -> Iterator[Piece]:
         info = torch.utils.data.get_worker_info()
@@ -57,19 +56,13 @@ class Pieces:
             yield replace(piece, slot=(worker, slot))
 
     def _batch(self, slot: tuple[int, int], step: int, rng: np.random.Generator) -> Iterator[Piece]:
-        recipe, gadgets = self.recipe, Pipeline.load(self.recipe.pipeline).gadgets()
-        size, n_coils = int(rng.choice(recipe.sizes_at(step))), int(rng.choice(recipe.coils))
-        density = rng.choice([1, rng.uniform(0.6, 1.4), rng.uniform(1.4, 3.2)], p=[0.6, 0.3, 0.1])
-        n_spokes = recipe.spokes or max(3, round(size / 25.6 * density))
-        n_scans = max(1, min(recipe.batch, round(recipe.batch * (max(recipe.sizes) / size) ** 2)))
-        scans = [
-            self.prepare(varied_examples(self.library, gadgets, size, n_spokes, n_coils, rng)) for _ in range(n_scans)
-        ]
-        frames = zip(*scans, strict=True)
+        recipe, frames = self.recipe, zip(*self.draw(step, rng), strict=False)
         # A few scans are long, so that errors which build up slowly are met.
         length = recipe.scan_frames * (1 if recipe.fixed_length else 0.4 + rng.exponential(0.6))
         if recipe.short_share and rng.random() < recipe.short_share:
             length = SHORT_FRAMES
         for number in range(max(1, round(length / recipe.frames))):
             n_unscored = 0 if number else recipe.warm_up_frames
-            yield Piece(slot, not number, list(itertools.islice(frames, n_unscored + recipe.frames)), n_unscored)
+            if not (taken := list(itertools.islice(frames, n_unscored + recipe.frames))):
+                return
+            yield Piece(slot, not number, taken, min(n_unscored, len(taken) - 1))

@@ -44,19 +44,15 @@ def prepare_live(examples: Iterator[Example], equivariant: bool) -> Iterator[Liv
         )
 
 
-def run_live(
-    network: LiveNetwork, batch: Sequence[LiveExample], run: LiveRun | None
-) -> tuple[LiveRun, Tensor, Tensor, Tensor]:
-    """One frame: the new state, each example's loss, and the magnitude images with their truths."""
-    device = next(network.parameters()).device
-    truth = stacked([example.truth for example in batch], device)
-    shape = (truth.shape[2], truth.shape[3])
+def advance_live(network: LiveNetwork, frames: Sequence[SenseFrame], run: LiveRun | None) -> LiveRun:
+    """One frame of each scan."""
+    device, shape = next(network.parameters()).device, frames[0].full.maps.shape
+    zeros = partial(torch.zeros, device=device)
     state, memories, recalled = run or LiveRun(
-        blank_live(truth.new_zeros, len(batch), shape, network.hidden_layout),
-        [BeatMemory(shape) for _ in batch],
-        truth.new_zeros(len(batch), 6, *shape),
+        blank_live(zeros, len(frames), shape, network.hidden_layout),
+        [BeatMemory(shape) for _ in frames],
+        zeros(len(frames), 6, *shape),
     )
-    frames = [example.frame for example in batch]
     rescale = stacked([np.full((1, 1, 1), frame.rescale, np.float32) for frame in frames], device)
     residual = projected_residual if device.type == "cpu" else partial(exact_residual, device=device)
     *coarse, full, forecast = network.stages
@@ -68,7 +64,16 @@ def run_live(
     memories = [memory if kept else BeatMemory(shape) for memory, kept in zip(memories, going_on, strict=True)]
     shown = zip(memories, state.image.detach().cpu().numpy(), frames, strict=True)
     earlier_beats = [recall(memory, image, frame.scale, network.settings.equivariant) for memory, image, frame in shown]
-    run = LiveRun(state, memories, stacked(earlier_beats, device))
+    return LiveRun(state, memories, stacked(earlier_beats, device))
+
+
+def run_live(
+    network: LiveNetwork, batch: Sequence[LiveExample], run: LiveRun | None
+) -> tuple[LiveRun, Tensor, Tensor, Tensor]:
+    """One frame: the new state, each example's loss, and the magnitude images with their truths."""
+    run = advance_live(network, [example.frame for example in batch], run)
+    state, device = run.state, run.recalled.device
+    truth = stacked([example.truth for example in batch], device)
     image = state.image.square().sum(1, keepdim=True).add(1e-8).sqrt()
     true_image = stacked([example.magnitude for example in batch], device)
     error = (image - true_image).square() + 0.15 * (state.image - truth).square().sum(1, keepdim=True)

@@ -48,29 +48,38 @@ class PriorRecipe(OptimiserSettings):
 
 
 @dataclass(frozen=True)
-class Recipe(OptimiserSettings):
+class RecurrentRecipe(OptimiserSettings):
     network: LiveSettings | KostalSettings
     frames: int = 4  # of each scan a step; gradients flow through these
     scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step
     short_share: float = 0  # of the scans, which end after eight frames, so that a plane's start is met more often
     warm_up_frames: int = 0  # at the start of a scan, outside the loss
     fixed_length: bool = False
-    sizes: tuple[int, ...] = (128,)
-    late_sizes: tuple[int, ...] = (160, 192, 256)  # for the last `late_share` of the steps
-    late_share: float = 0.15
-    spokes: int = 0  # a frame; 0 varies them about 10 for a matrix of 256
-    coils: tuple[int, ...] = (4, 4, 4, 4, 4, 4, 1, 2, 6)  # virtual coils
     pipeline: str = "kostal_live"  # whose gadgets take each scan up to the network
-    reuse: int = 1  # how often a simulated scan is trained on; above 1, some gigabytes of them are kept
-    kspace_only_share: float = 0  # of the steps, before the image module joins in
-    # k-space log-magnitude, phase and centre-weighted L1; coil-image L2; MS-SSIM; gate consistency; log error
-    loss_weights: tuple[float, ...] = (0, 0, 0, 0, 0, 0, 1)
+    reuse: int = 1  # how often a drawn scan is trained on; above 1, some gigabytes of them are kept
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in "frames", "scan_frames", "reuse":
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name} must be positive")
+
+
+@dataclass(frozen=True)
+class Recipe(RecurrentRecipe):
+    """On simulated scans, whose truth is known."""
+
+    sizes: tuple[int, ...] = (128,)
+    late_sizes: tuple[int, ...] = (160, 192, 256)  # for the last `late_share` of the steps
+    late_share: float = 0.15
+    spokes: int = 0  # a frame; 0 varies them about 10 for a matrix of 256
+    coils: tuple[int, ...] = (4, 4, 4, 4, 4, 4, 1, 2, 6)  # virtual coils
+    kspace_only_share: float = 0  # of the steps, before the image module joins in
+    # k-space log-magnitude, phase and centre-weighted L1; coil-image L2; MS-SSIM; gate consistency; log error
+    loss_weights: tuple[float, ...] = (0, 0, 0, 0, 0, 0, 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.sizes or any(size < 64 or size % 32 for size in self.sizes + self.late_sizes):
             raise ValueError("sizes must be multiples of 32, from 64")
         if len(self.loss_weights) != 7:

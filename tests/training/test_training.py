@@ -29,8 +29,8 @@ from kostal.simulation.radial import Protocol, scan_frames
 from kostal.simulation.scene import Scene
 from kostal.simulation.sources import load_cines, split_by_subject
 from kostal.training import losses
-from kostal.training.batches import N_POOLED, Pieces
-from kostal.training.examples import Library, front_end, through_front_end
+from kostal.training.batches import N_POOLED
+from kostal.training.examples import front_end, through_front_end
 from kostal.training.loop import train
 from kostal.training.operators import exact_residual, projected_residual
 from kostal.training.radial_task import RadialTask
@@ -86,7 +86,7 @@ def test_examples_come_through_the_delay_and_drift_corrections_with_their_truth(
 
 def test_a_reused_scan_comes_back_whole():
     recipe = replace(RECIPES["kostal_live"], **TINY, scan_frames=2, fixed_length=True, reuse=2)
-    pieces = list(itertools.islice(Pieces(Library(CINES), recipe, iter, [0], 0), N_POOLED + 5))
+    pieces = list(itertools.islice(RadialTask(recipe, CINES, [0], 0), N_POOLED + 5))
     assert all(piece.first for piece in pieces)
     assert len({id(piece.frames) for piece in pieces}) < len(pieces)
 
