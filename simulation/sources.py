@@ -12,6 +12,7 @@ from .cine import Cine, bottle_phantom, phantom
 
 PHANTOM = "phantom"
 N_PHANTOMS = 12
+RAW_SUFFIXES = {".h5", ".mrd"}
 _PICTURES = {".png", ".jpg", ".jpeg", ".bmp"}
 _MOVIES = {".gif", ".tif", ".tiff"}
 
@@ -20,6 +21,11 @@ def subject_of(path: Path) -> str:
     """A file's subject is its name up to the first underscore; OCMR's `fs_0001_1_5T` is subject `fs_0001`."""
     parts = path.stem.split("_")
     return "_".join(parts[:2]) if parts[0] == "fs" else parts[0]
+
+
+def entries_of(path: Path) -> list[Path]:
+    """It, and all below it that is not hidden."""
+    return [entry for entry in (path, *sorted(path.rglob("*"))) if not entry.name.startswith(".")]
 
 
 def load_cines(sources: Sequence[str]) -> list[Cine]:
@@ -33,8 +39,7 @@ def load_cines(sources: Sequence[str]) -> list[Cine]:
         path = Path(source)
         if not path.exists():
             raise FileNotFoundError(f"training data {source} does not exist")
-        entries = [path, *sorted(path.rglob("*"))]
-        found = [cine for entry in entries if not entry.name.startswith(".") for cine in _read(entry)]
+        found = [cine for entry in entries_of(path) for cine in _read(entry)]
         if not found:
             raise ValueError(f"{source} holds no cine: expected .npz, .npy, .gif, .tif, .h5 or a folder of .png frames")
         cines += found
@@ -63,7 +68,7 @@ def _read(path: Path) -> Iterator[Cine]:
                 yield from (_cine(image[None], path) for image in arrays["images"])
             else:
                 raise ValueError(f"{path} holds neither `frames` (one heartbeat) nor `images` (stills)")
-    elif suffix in (".h5", ".mrd"):
+    elif suffix in RAW_SUFFIXES:
         from .cartesian_cine import read_cartesian_cine
 
         for frames, maps in read_cartesian_cine(path):

@@ -56,10 +56,10 @@ class Library:
         return self.cines[rng.choice(len(self.cines), p=self._chances)]
 
 
-def front_end(gadgets: Sequence[Gadget], n_spokes: int, n_coils: int | None = None) -> list[Gadget]:
+def front_end(gadgets: Sequence[Gadget], n_spokes: int | None = None, n_coils: int | None = None) -> list[Gadget]:
     """A pipeline's gadgets up to the first that makes images, for so many spokes a frame and virtual coils."""
     changes: dict[type, dict[str, int]] = {
-        Trajectory: {"spokes_per_frame": n_spokes},
+        Trajectory: {"spokes_per_frame": n_spokes} if n_spokes else {},
         CoilCompression: {"n_coils": n_coils} if n_coils else {},
     }
     ahead = itertools.takewhile(lambda gadget: gadget.gives is None, gadgets)

@@ -21,9 +21,12 @@ from ..simulation.cine import Cine
 from .muon import Muon
 from .prior_task import PriorTask
 from .radial_task import RadialTask
-from .recipes import OptimiserSettings, PriorRecipe, Recipe
+from .recipes import OptimiserSettings, PriorRecipe, Recipe, RecurrentRecipe, TuningRecipe
+from .site_scans import Plane
+from .tuning_task import TuningTask
 
 SAVE_EVERY_S = 60
+_TASKS: dict[type, Any] = {Recipe: RadialTask, TuningRecipe: TuningTask, PriorRecipe: PriorTask}
 _UNAVERAGED = "Unaveraged/{}/weight"
 
 
@@ -45,9 +48,9 @@ def _without_denormals() -> Iterator[None]:
 
 @_without_denormals()
 def train(
-    recipe: Recipe | PriorRecipe,
-    training: list[Cine],
-    validation: list[Cine],
+    recipe: RecurrentRecipe | PriorRecipe,
+    training: list[Cine] | list[Plane],
+    validation: list[Cine] | list[Plane],
     folder: Path,
     seed: int = 0,
     device_name: str = "auto",
@@ -67,8 +70,7 @@ def train(
         weight.data.copy_(checkpoint.optimiser.get(_UNAVERAGED.format(name), weight.data))
     optimisers = _optimisers(network, recipe, checkpoint.optimiser)
     first_step = checkpoint.training.get("step", 0)
-    kind: Any = PriorTask if isinstance(recipe, PriorRecipe) else RadialTask
-    task = kind(recipe, training, [seed, rank], first_step)
+    task = _TASKS[type(recipe)](recipe, training, [seed, rank], first_step)
     batches = torch.utils.data.DataLoader(
         task,
         batch_size=None,
@@ -118,7 +120,7 @@ def _average_into(average: Network, network: Network, decay: float, step: int) -
 
 
 def _resuming_state(
-    network: Network, optimisers: list[torch.optim.Optimizer], recipe: Recipe | PriorRecipe
+    network: Network, optimisers: list[torch.optim.Optimizer], recipe: RecurrentRecipe | PriorRecipe
 ) -> dict[str, Tensor]:
     unaveraged = {_UNAVERAGED.format(name): weight.data for name, weight in network.named_parameters()}
     return _optimiser_tensors(network, optimisers) | (unaveraged if recipe.ema else {})
@@ -149,7 +151,7 @@ def find_start(folder: Path, start_from: Path | None = None) -> Start | None:
     return Start(source, Checkpoint.load(source), resumes) if source else None
 
 
-def _starting_point(recipe: Recipe | PriorRecipe, start: Start | None) -> Checkpoint:
+def _starting_point(recipe: RecurrentRecipe | PriorRecipe, start: Start | None) -> Checkpoint:
     if start is None:
         return Checkpoint(build_network(recipe.network))
     source, checkpoint, resumes = start

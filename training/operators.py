@@ -1,4 +1,4 @@
-"""The residual image A^H W (y - A x) of a batch of frames, differentiable in x."""
+"""The residual image A^H W (y - A x) of a batch of frames, and its error, differentiable in x."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,6 +37,28 @@ class _ProjectedResidual(torch.autograd.Function):
 def projected_residual(frames: Sequence[SenseProblem]) -> Callable[[Tensor], Tensor]:
     """On a CPU, by the operator that reconstruction uses. Images are (batch, 2, y, x)."""
     return lambda real_imag: _ProjectedResidual.apply(real_imag, frames)
+
+
+class _WeightedError(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, real_imag: Tensor, frames: Sequence[SenseProblem]) -> Tensor:
+        residuals, totals = [], []
+        for frame, image in zip(frames, real_imag.detach().cpu().numpy(), strict=True):
+            encoding = Projection(frame.trajectory, frame.maps)
+            residual, errors = encoding.residual_real_imag(image, frame.kspace, frame.weights)
+            residuals.append(residual)
+            totals.append(np.sum(frame.weights * np.square(np.abs(errors))))
+        context.residuals = stacked(residuals, real_imag.device)
+        return real_imag.new_tensor(totals)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return -2 * gradient.view(-1, 1, 1, 1) * context.residuals, None
+
+
+def weighted_error(frames: Sequence[SenseProblem], real_imag: Tensor) -> Tensor:
+    """The sum of W |y - A x|^2 for each image of (batch, 2, y, x)."""
+    return _WeightedError.apply(real_imag, frames)
 
 
 def exact_residual(frames: Sequence[SenseProblem], device: torch.device) -> Callable[[Tensor], Tensor]:

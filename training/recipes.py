@@ -91,6 +91,20 @@ class Recipe(RecurrentRecipe):
         )
 
 
+@dataclass(frozen=True)
+class TuningRecipe(RecurrentRecipe):
+    """On measured scans, some of whose spokes stand in for the truth."""
+
+    network: LiveSettings
+    withheld_share: float = 0.2  # of each frame's spokes
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.withheld_share <= 0.5:
+            raise ValueError("withheld_share must be above 0, and at most 0.5")
+
+
+TUNING = TuningRecipe(LiveSettings(), steps=1500, learning_rate=4e-4, batch=1, ema=0.99, scan_frames=88)
 RECIPES: dict[str, Recipe | PriorRecipe] = {
     "kostal_live": Recipe(LiveSettings(), steps=9000, scan_frames=88),
     "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), pipeline="kostal"),

@@ -7,11 +7,12 @@ from ...mri.realtime.prediction_error import DataFit
 from ..messages import CoilImages, Message, Notice
 
 _ERROR, _MISFIT = "KOSTAL_PredictionError", "KOSTAL_Misfit"
-_LOST = (
-    "the spokes do not fit any one image, so plain gridding is shown, and no network's guess. The likely cause "
-    "is a wrong angle or wrong units: check Trajectory.angle_increment_deg, wrap_deg and spoke_index, or the stored "
-    "trajectory and Trajectory.units. Strong interference, or planes that share one counter and geometry, do the same"
+MISFIT_CAUSES = (
+    "The likely cause is a wrong angle or wrong units: check Trajectory.angle_increment_deg, wrap_deg and spoke_index, "
+    "or the stored trajectory and Trajectory.units. Strong interference, or planes that share one counter and "
+    "geometry, do the same"
 )
+_LOST = f"the spokes do not fit any one image, so plain gridding is shown, and no network's guess. {MISFIT_CAUSES}"
 _REGAINED = "the spokes fit one image again"
 
 

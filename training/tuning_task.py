@@ -1,0 +1,84 @@
+"""Tuning `kostal_live` with no truth: its image must predict spokes that it was not given.
+
+Their noise is independent of the image, so it adds a constant to the error and pulls the network nowhere (as in
+SSDU: Yaman et al., MRM 2020). Weighted by the density ramp, the error is on average the image's own.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..models.live.network import LiveNetwork
+from ..mri.arrays import padded
+from ..mri.radial.sense import EARLY_SHARE, SenseFrame, SenseProblem, SenseTracker
+from ..mri.radial.trajectory import distances
+from .live_task import LiveRun, advance_live
+from .operators import weighted_error
+from .radial_task import RecurrentTask
+from .recipes import TuningRecipe
+from .site_scans import Plane
+
+VALIDATION_FRAMES, VALIDATION_PLANES = 360, 6  # in all
+
+
+@dataclass
+class WithheldExample:
+    frame: SenseFrame
+    withheld: SenseProblem  # its weighted power is 1
+
+
+def prepare_withheld(
+    plane: Plane, start: int, recipe: TuningRecipe, rng: np.random.Generator
+) -> Iterator[WithheldExample]:
+    tracker = SenseTracker(padded(plane.shape, LiveNetwork.multiple), EARLY_SHARE, recipe.network.equivariant)
+    for kspace, trajectory in plane.frames[start:]:
+        n_withheld = min(max(1, round(recipe.withheld_share * len(trajectory))), len(trajectory) - 2)
+        given = rng.permutation(len(trajectory)) >= n_withheld
+        frame = tracker(kspace[:, given], trajectory[given])
+        samples, radii = kspace[:, ~given] / np.float32(frame.scale), distances(trajectory[~given])
+        ramp = (radii + 0.25 / max(plane.shape)) * (radii <= 0.5)
+        ramp /= np.sum(ramp * np.square(np.abs(samples))) or 1
+        yield WithheldExample(frame, SenseProblem(samples, trajectory[~given], ramp, frame.full.maps))
+
+
+def run_withheld(network: LiveNetwork, batch: Sequence[WithheldExample], run: LiveRun | None) -> tuple[LiveRun, Tensor]:
+    """One frame: the new state, and the logarithm of each example's relative error."""
+    run = advance_live(network, [example.frame for example in batch], run)
+    return run, (weighted_error([example.withheld for example in batch], run.state.image) + 1e-6).log()
+
+
+class TuningTask(RecurrentTask):
+    def __init__(self, recipe: TuningRecipe, planes: list[Plane], seed: list[int], step: int) -> None:
+        super().__init__(recipe, seed, step)
+        self.recipe, self._planes = recipe, planes
+
+    def draw(self, step: int, rng: np.random.Generator) -> list[Iterator[Any]]:
+        """Scans of one size and number of coils, each from a random frame on."""
+
+        def choose(planes: list[Plane]) -> Plane:
+            lengths = np.array([len(plane.frames) for plane in planes])
+            return planes[rng.choice(len(planes), p=lengths / lengths.sum())]
+
+        first = choose(self._planes)
+        alike = [p for p in self._planes if (p.shape, len(p.frames[0][0])) == (first.shape, len(first.frames[0][0]))]
+        planes = [first, *(choose(alike) for _ in range(self.recipe.batch - 1))]
+        starts = rng.integers([max(1, len(plane.frames) - self.recipe.scan_frames) for plane in planes]).tolist()
+        return [prepare_withheld(plane, start, self.recipe, rng) for plane, start in zip(planes, starts, strict=True)]
+
+    def _runner(self, step: int) -> Callable[..., Any]:
+        return run_withheld
+
+    @torch.no_grad()
+    def validate(self, network: Any, planes: Sequence[Plane], step: int) -> dict[str, float]:
+        """The geometric mean of the frames' relative squared errors, always on the same spokes."""
+        chosen, losses = planes[:: -(-len(planes) // VALIDATION_PLANES)], []
+        for plane in chosen:
+            run, examples = None, prepare_withheld(plane, 0, self.recipe, np.random.default_rng(0))
+            for _, example in zip(range(VALIDATION_FRAMES // len(chosen)), examples, strict=False):
+                run, loss = run_withheld(network, [example], run)
+                losses.append(loss.item())
+        return {"withheld_error": float(np.exp(np.mean(losses)))}
