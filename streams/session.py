@@ -144,7 +144,7 @@ class Session:
                 if currency.admits(message):
                     n_images += 1
                     record_provenance(message, provenance)
-                    self._watchers.image(message)
+                    self._problems += self._watchers.image(message)
                     with currency.sending():
                         self._send(message)
             elif self._behind_gadgetron:

@@ -20,8 +20,12 @@ class Watcher:
     def began(self, scan: int, pipeline: str) -> None:
         """`pipeline` is its name, which a peer may have chosen; empty if the scan failed before it had one."""
 
-    def image(self, scan: int, image: ismrmrd.Image) -> None:
-        """One that is about to be sent. In a live scan, its meta `KOSTAL_AgeMs` says how old it is already."""
+    def image(self, scan: int, image: ismrmrd.Image) -> str | None:
+        """One that is about to be sent. In a live scan, its meta `KOSTAL_AgeMs` says how old it is already.
+
+        A text that it returns goes to the operator as a warning.
+        """
+        return None
 
     def notice(self, scan: int, text: str) -> None:
         """A warning for the operator. The scan goes on."""
@@ -44,8 +48,9 @@ class ScanWatchers:
         self._scan = next(_numbers)
         self._tell("began", pipeline)
 
-    def image(self, image: ismrmrd.Image) -> None:
-        self._tell("image", image)
+    def image(self, image: ismrmrd.Image) -> list[str]:
+        """The watchers' warnings."""
+        return self._tell("image", image)
 
     def notice(self, text: str) -> None:
         self._tell("notice", text)
@@ -59,11 +64,13 @@ class ScanWatchers:
         if self._scan:
             self._tell("ended")
 
-    def _tell(self, event: str, *arguments: object) -> None:
+    def _tell(self, event: str, *arguments: object) -> list[str]:
+        answers = []
         for watcher in self._watchers:
             try:
-                getattr(watcher, event)(self._scan, *arguments)
+                answers.append(getattr(watcher, event)(self._scan, *arguments))
             except Exception as error:
                 if (id(watcher), event) not in self._faulty:
                     self._faulty.add((id(watcher), event))
                     log.error("%s.%s failed: %r", type(watcher).__name__, event, error, exc_info=True)
+        return [answer for answer in answers if answer]
