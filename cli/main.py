@@ -1,7 +1,7 @@
 """The `kostal` command.
 
-Each command is a module with a `SUMMARY`, `add_arguments` and `run`. It imports what is slow inside `run`, so that
-`--help` answers at once.
+Each command is a module with a `SUMMARY`, `add_arguments` and `run`, which may return an exit status. It imports what
+is slow inside `run`, so that `--help` answers at once.
 """
 
 import argparse
@@ -14,9 +14,9 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from ..streams.process import keep_freed_memory
-from . import compare, convert, demo, export, info, install, recon, serve, simulate, train
+from . import check, compare, convert, demo, export, info, install, recon, serve, simulate, train
 
-COMMANDS = demo, convert, recon, compare, serve, install, info, simulate, train, export
+COMMANDS = demo, convert, recon, compare, check, serve, install, info, simulate, train, export
 _TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors"}
 
 
@@ -56,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO if options.command == "serve" else logging.WARNING)
     terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that scratch files go
     try:
-        options.run(options)
+        status = options.run(options)
     except ModuleNotFoundError as error:
         if error.name not in _TRAIN_EXTRA:
             raise
@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     else:
-        return 0
+        return status or 0
     finally:
         signal.signal(signal.SIGTERM, terminate)
         log.removeHandler(handler)

@@ -28,6 +28,7 @@ class Scan:
     header: Header
     noise: NoiseStore = field(default_factory=NoiseStore)
     backlog: Backlog = field(default_factory=Backlog)
+    findings: dict[str, Any] = field(default_factory=dict)  # of gadgets about the scan, as attributes for its images
     early_share: float = 1  # the least that a gadget of the chain declares; `run_gadgets` fills it in
     spread: Callable[..., Iterator[Any]] = map  # as `map`, for independent and picklable work; it may use a cluster
 

@@ -36,6 +36,7 @@ class NoisePrewhitening(Gadget):
                 if n_channels not in matrices:
                     noise, reason = self._choose(measured, n_channels)
                     matrices[n_channels] = (whitening_matrix(noise.covariance), noise.dwell_us) if noise else None
+                    self.scan.findings.update(_findings(noise))
                     if reason:
                         yield Notice(f"{reason}; the channels are not prewhitened")
                 if found := matrices[n_channels]:
@@ -61,3 +62,11 @@ class NoisePrewhitening(Gadget):
         if noise.n_samples < MIN_SAMPLES_A_CHANNEL * n_channels:
             return None, f"{noise.n_samples} noise samples are too few for {n_channels} channels"
         return noise, ""
+
+
+def _findings(noise: Noise | None) -> dict[str, object]:
+    """The samples a channel, and the least and the greatest standard deviation of a channel."""
+    if noise is None:
+        return {"KOSTAL_NoiseSamples": 0}
+    sigmas = noise.covariance.diagonal().real ** 0.5
+    return {"KOSTAL_NoiseSamples": noise.n_samples, "KOSTAL_NoiseSigma": [f"{sigmas.min():.4g}", f"{sigmas.max():.4g}"]}

@@ -14,7 +14,7 @@ from ..mrd.readouts import head_of, is_imaging, kept_samples
 from ..mri.arrays import Array
 from ..mri.radial.angle_search import cross_one_point
 from ..mri.radial.sense import n_early
-from ..mri.radial.trajectory import scaled, spoke_trajectory
+from ..mri.radial.trajectory import sample_steps, scaled, spoke_trajectory
 from .gadget import Gadget
 from .messages import FRAMED, Frame, Message, Notice, Preview
 from .properties import setting
@@ -219,6 +219,7 @@ class _Series:
         header, first = self._header, spokes.readouts[0]
         step = None if spokes.has_trajectory else self._finder.step
         points = self._nominal_points(spokes, kspace, step) if step else self._stored_points(spokes, kspace)
+        self._note_angle(spokes, points, step)
         usable = sampling.usable_samples(points)
         kspace, points = kspace[..., usable], points[:, usable]
         if not first.is_flag_set(FRAMED):  # an earlier node has done this already
@@ -231,6 +232,19 @@ class _Series:
         for head in heads:
             head.idx.slice = self._plane
         return Frame(self._in_range(kspace, spokes), points, heads, spokes.restart)
+
+    def _note_angle(self, spokes: Spokes, points: Array, step: AngleStep | None) -> None:
+        findings = self._gadget.scan.findings
+        if step:
+            degrees, source = step.increment_deg, "found" if self._gadget.angle_increment_deg is None else "set"
+        elif len(points) > 1 and (spokes.restart or "KOSTAL_AngleSource" not in findings):
+            along = sample_steps(points) / sampling.aspect(self._header) @ [1, 1j]
+            turns = np.diff(np.angle(along, deg=True)) % 360
+            # Angles that are folded into half a turn seem to take two steps, 180 degrees apart.
+            degrees, source = np.median(turns % 180 if np.ptp(turns) > 1 else turns), "stored"
+        else:
+            return
+        findings.update(KOSTAL_AngleStepDeg=f"{degrees:.3f}", KOSTAL_AngleSource=source)
 
     def _nominal_points(self, spokes: Spokes, kspace: Array, step: AngleStep) -> Array:
         sign = 1 if self._gadget.sign == "positive" else -1

@@ -11,6 +11,7 @@ from ..mri.arrays import Array
 
 FORMAT = 2
 AGE_MS, FOLDED_FRAMES = "KOSTAL_AgeMs", "KOSTAL_FoldedFrames"  # of a live image
+WARNINGS = "KOSTAL_Warnings"  # since the last image, behind Gadgetron, where they cannot go as text
 TISSUE_LEVEL = 1000  # of 4095, which leaves room for fat and contrast agent
 MAX_INTEGER = 4095
 MIN_ROUNDED_WIDTH = 100  # of a window; whole numbers then move it by under 1 %

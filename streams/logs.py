@@ -4,13 +4,13 @@ import logging
 import traceback
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _escape(record: logging.LogRecord) -> bool:
     """Spell out line breaks and terminal codes. A traceback keeps its frames, and loses its copy of the message."""
-    record.msg, record.args = _printable(record.getMessage()), ()
+    record.msg, record.args = printable(record.getMessage()), ()
     if record.exc_info:
         record.exc_text, record.exc_info = "".join(traceback.format_tb(record.exc_info[2])).rstrip(), None
     return True

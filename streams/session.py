@@ -5,6 +5,7 @@ import itertools
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,14 +19,14 @@ from ..gadgets.chain.provenance import provenance_of
 from ..gadgets.gadget import Scan
 from ..gadgets.messages import Message, Notice
 from ..mrd.header import Header
-from ..mrd.image_attributes import Provenance, record_provenance
+from ..mrd.image_attributes import WARNINGS, Provenance, record_provenance
 from ..mrd.noise_store import Noise, NoiseStore
 from ..mrd.readouts import is_imaging
 from ..mrd.wire import Id, Reader, Text, encode
 from . import queries
 from .budget import Admission, Budget
 from .live.currency import Currency
-from .logs import log
+from .logs import log, printable
 from .raw_archive import RawArchive
 from .read_ahead import MAX_BYTES, ReadAhead
 from .scan_settings import ScanSettings
@@ -34,6 +35,7 @@ from .watchers import ScanWatchers, Watcher
 
 GREETING_TIMEOUT_S = 60
 DRAIN_S = 5
+MAX_CARRIED_WARNINGS = 8  # in one image
 # Names that peers send by default, and the pipelines that they get.
 ALIASES = {"": None, "default": None, "openrecon": None, "default_measurement_dependencies": "noise"}
 
@@ -64,6 +66,7 @@ class Session:
         self._behind_gadgetron = False
         self._read_ahead: ReadAhead | None = None
         self._problems: list[str] = []  # met on the reader's thread, or before the scan began
+        self._untold: deque[str] = deque(maxlen=MAX_CARRIED_WARNINGS)  # to a peer that takes no text
         self._watchers = ScanWatchers(service.watchers)
 
     def run(self, already_read: Sequence[Text] = ()) -> None:
@@ -144,6 +147,9 @@ class Session:
                 if currency.admits(message):
                     n_images += 1
                     record_provenance(message, provenance)
+                    if self._untold:
+                        message.meta[WARNINGS] = list(self._untold)
+                        self._untold.clear()
                     self._problems += self._watchers.image(message)
                     with currency.sending():
                         self._send(message)
@@ -205,7 +211,9 @@ class Session:
     def _notify(self, text: str) -> None:
         log.warning(text)
         self._watchers.notice(text)
-        if not self._behind_gadgetron:  # any text from a node ends the server's chain
+        if self._behind_gadgetron:  # any text from a node ends the server's chain
+            self._untold.append(printable(text))
+        else:
             self._send(Text(Id.TEXT, f"WARNING: kostal: {text}\0".encode()))
 
     def _report(self, error: Exception) -> None:

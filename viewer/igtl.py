@@ -1,7 +1,7 @@
 """Images and device positions for 3D Slicer and other OpenIGTLink clients.
 
-Messages have header version 1, which every client reads. Coordinates are RAS, where MRD's are LPS: Slicer takes them for
-RAS whatever an image says of them.
+Messages have header version 1, which every client reads. Coordinates are RAS, where MRD's are LPS: Slicer takes them
+for RAS whatever an image says of them.
 """
 
 import contextlib

@@ -26,8 +26,12 @@ def run_chain(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]
     for message in run_gadgets(gadgets, scan, messages):
         if isinstance(message, Frame):
             yield from message.to_readouts(1 / to_recon_pixels(scan.header, message.kspace.shape[2]))
+        elif isinstance(message, CoilImages | ismrmrd.Image):
+            image = message.to_image() if isinstance(message, CoilImages) else message
+            image.meta.update(scan.findings)
+            yield image
         elif not isinstance(message, Preview):
-            yield message.to_image() if isinstance(message, CoilImages) else message
+            yield message
 
 
 def run_gadgets(gadgets: Sequence[Gadget], scan: Scan, messages: Iterable[Message]) -> Iterator[Message]:

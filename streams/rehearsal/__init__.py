@@ -1,0 +1,1 @@
+"""Rehearsing a protocol at its own pace, and judging what came back."""
