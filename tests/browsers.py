@@ -17,7 +17,7 @@ FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
-PATIENCE_MS = 30_000  # only a failing test waits this long
+PATIENCE_MS = 20_000  # only a failing test waits this long
 
 
 @contextlib.contextmanager
@@ -38,7 +38,7 @@ def checked_page(browser, **options):
         page.on("pageerror", lambda error: faults.append(error.stack or error.message))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         yield page
-    assert not faults
+    assert not faults, faults
 
 
 def seen(target):

@@ -49,7 +49,7 @@
   const { element, setText } = Kostal;
 
   // The last of the ordered `times` that is not after `time`, or -1.
-  function latest(times, time) {
+  const latest = (Kostal.latest = (times, time) => {
     let low = 0, high = times.length;
     while (low < high) {
       const middle = (low + high) >> 1;
@@ -57,7 +57,7 @@
       else high = middle;
     }
     return low - 1;
-  }
+  });
 
   Kostal.Player = class extends EventTarget {
     movies = [];

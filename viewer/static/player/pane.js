@@ -14,7 +14,7 @@
     #coloured = [];
     #pixels = null;
     #picture = document.createElement("canvas");
-    #observer = new ResizeObserver(() => this.#resize());
+    #observer = new ResizeObserver(() => this.resize());
 
     constructor(player, view) {
       Object.assign(this, { player, view });
@@ -83,7 +83,7 @@
       });
     }
 
-    #resize() {
+    resize() {
       const { width, height } = this.screen.getBoundingClientRect();
       Object.assign(this, { fullWidth: width, height, em: parseFloat(getComputedStyle(this.screen).fontSize) });
       [this.canvas.width, this.canvas.height] = [width, height].map(side => Math.round(side * devicePixelRatio));
