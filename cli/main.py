@@ -14,9 +14,9 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from ..streams.process import keep_freed_memory
-from . import check, compare, convert, demo, export, info, install, recon, serve, simulate, train
+from . import check, compare, convert, demo, export, info, install, recon, serve, simulate, train, view
 
-COMMANDS = demo, convert, recon, compare, check, serve, install, info, simulate, train, export
+COMMANDS = demo, convert, recon, view, compare, check, serve, install, info, simulate, train, export
 _TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors"}
 
 
