@@ -10,7 +10,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..streams.summary import summarise
+    from ..streams.process import starting_up
 
-    for line in summarise(options.input, options.group):
-        print(line)
+    with starting_up():  # it is over before a collection would pay
+        from ..streams.info.summary import summarise
+
+        for line in summarise(options.input, options.group):
+            print(line, flush=True)

@@ -1,0 +1,1 @@
+"""What `kostal info` says of a raw file."""
