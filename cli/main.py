@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from ..streams.process import keep_freed_memory
 from . import check, compare, convert, demo, export, info, install, recon, serve, simulate, train, view
+from .first_use import telling_of_compilation
 
 COMMANDS = demo, convert, recon, view, compare, check, serve, install, info, simulate, train, export
 _TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors"}
@@ -56,7 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO if options.command == "serve" else logging.WARNING)
     terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that scratch files go
     try:
-        status = options.run(options)
+        with telling_of_compilation():
+            status = options.run(options)
     except ModuleNotFoundError as error:
         if error.name not in _TRAIN_EXTRA:
             raise
