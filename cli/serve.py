@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .arguments import add_pipeline, add_set, between
+from .watchers import add_watchers, saving_images, serving_igtl
 
 if TYPE_CHECKING:
     from ..streams.session import Service
@@ -24,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--view", type=between(0, 65535), metavar="PORT", help="show the running scan in a browser")
     add("--view-host", default="127.0.0.1", help="the page's address (%(default)s); others need a token")
     add("--save-raw", type=Path, metavar="DIR", help="keep each scan's raw data here")
+    add_watchers(parser)
     add(
         "--timeout",
         type=between(0.1, 1e6, float),
@@ -47,6 +49,7 @@ def run(options: Namespace) -> None:
         with starting_up():
             # First, so that a page which is open already shows that the server is starting.
             board = None if options.view is None else _show(options, service, stack)
+            service.watchers += stack.enter_context(serving_igtl(options)) + stack.enter_context(saving_images(options))
             warm_up(service)
         family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
         listener = stack.enter_context(socket.create_server((options.host, options.port), family=family))

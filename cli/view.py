@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .arguments import add_set, between
+from .watchers import add_watchers, saving_images, serving_igtl
 
 if TYPE_CHECKING:
     from ..viewer.source import Source
@@ -25,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_set(parser)
     add("--noise", type=Path, metavar="FILE", help="a separate noise scan")
     add("--once", action="store_true", help="play raw data once, rather than over and over")
+    add_watchers(parser)
 
 
 def run(options: Namespace) -> None:
@@ -50,8 +52,10 @@ def _shown(source: "Source", options: Namespace) -> Iterator[None]:
 def _show_images(options: Namespace) -> None:
     from ..viewer.saved.opening import open_recording
 
-    if options.config or options.set or options.noise:
-        raise ValueError(f"{options.input} holds finished images; -c, --set and --noise are for raw data")
+    if options.config or options.set or options.noise or options.save_images or options.igtl is not None:
+        raise ValueError(
+            f"{options.input} holds finished images; -c, --set, --noise, --save-images and --igtl are for raw data"
+        )
     with open_recording(options.input, options.group) as recording, _shown(recording, options):
         pass
 
@@ -68,12 +72,18 @@ def _show_raw(options: Namespace) -> None:
     pipeline = pipeline_for(options.input, options.group, options.config and Pipeline.load(options.config), options.set)
     pipeline.gadgets()  # a wrong setting is refused before a browser opens
     board = Board(is_replay=True, private=[str(path) for path in (options.input, options.noise) if path])
-    with RawFile(options.input, options.group) as raw, _shown(board, options):
+    with (
+        RawFile(options.input, options.group) as raw,
+        saving_images(options) as savers,
+        serving_igtl(options, is_replay=True) as streamers,
+        _shown(board, options),
+    ):
         with starting_up():
             warm_up_pipeline(pipeline)
         board.ready()
         while True:
-            play_file(raw, pipeline, [board], noise_path=options.noise)
+            play_file(raw, pipeline, [board, *streamers, *savers], noise_path=options.noise)
+            savers.clear()  # the next passes would only fill the disk
             has_images, has_failed = board.outcome()
             if not has_images:
                 raise ValueError(

@@ -40,6 +40,7 @@ _GREEN, _HIDDEN = (0, 255, 0, 255), (0, 255, 0, 0)
 class _Shown(NamedTuple):
     image: ismrmrd.Image
     acquired: float  # since 1970
+    is_replay: bool  # of a file, although at its own pace
 
 
 def _message(kind: str, name: str, body: bytes, when: float) -> bytes:
@@ -88,7 +89,7 @@ def _points_body(positions_mm: Array) -> bytes:
 
 
 def _state_of(shown: _Shown) -> str:
-    if not numbers_in(shown.image.meta, AGE_MS):
+    if shown.is_replay or not numbers_in(shown.image.meta, AGE_MS):
         return "not live: maps" if is_of_mapping(shown.image) else "not live: a replay"
     if numbers_in(shown.image.meta, "KOSTAL_Misfit") == [1]:
         return "misfit: the images do not fit their data"
@@ -168,7 +169,7 @@ class _Client:
 class IgtlServer(Watcher):
     """Listens until it is closed. Of scans that run at once, clients get the one that began last."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, is_replay: bool = False) -> None:
         try:
             self._listener = socket.create_server(
                 (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -177,6 +178,7 @@ class IgtlServer(Watcher):
             raise OSError(f"OpenIGTLink cannot listen on {host} port {port} ({error}); choose another") from None
         self._listener.settimeout(POLL_S)
         self.address: tuple[str, int] = self._listener.getsockname()[:2]
+        self._is_replay = is_replay
         self._clients: list[_Client] = []
         self._scan, self._closed = 0, threading.Event()
         self._thread = threading.Thread(target=self._accept, daemon=True, name="kostal-igtl")
@@ -201,7 +203,7 @@ class IgtlServer(Watcher):
             self._scan = scan
             for client in self._clients:
                 age_s = sum(numbers_in(image.meta, AGE_MS)[:1]) / 1000
-                client.offer(_name_of(image), _Shown(image, time.time() - age_s))
+                client.offer(_name_of(image), _Shown(image, time.time() - age_s, self._is_replay))
 
     def failed(self, scan: int, text: str) -> None:
         self._end(scan, "not live: the scan failed")

@@ -128,6 +128,12 @@ def test_two_scans_are_not_mixed_and_an_image_without_geometry_is_not_placed(ser
         assert client.until("IMAGE").image.max() == 2
 
 
+def test_a_file_played_at_its_own_pace_is_not_called_live():
+    with contextlib.closing(igtl.IgtlServer("127.0.0.1", 0, is_replay=True)) as server, connected(server) as client:
+        server.image(1, picture(np.ones((4, 4), np.float32), KOSTAL_AgeMs=0))
+        assert client.next().string == "not live: a replay"
+
+
 def test_a_port_in_use_is_named(server):
     with pytest.raises(OSError, match=f"cannot listen on 127.0.0.1 port {server.address[1]}"):
         igtl.IgtlServer(*server.address)
