@@ -14,7 +14,8 @@ from .projection import Projection
 from .sense import SPOKE_WIDTH
 from .trajectory import central_samples, density_weights, distances, sample_steps, scaled
 
-RESOLUTION = 0.5  # pixels of the wide image for each of the image's, along a side
+WIDE_PIXELS = 128  # along the wide image's longer side; they resolve the band in which the fit is judged
+RESOLUTIONS = 0.5, 0.75  # the fewest and the most of them for each of the image's
 MIN_SHARE = 2e-3  # of a spoke's energy, on rays that miss the field of view
 LOOK_EVERY = 8  # frames, after the first three
 MAP_CELLS = 56  # the coils lie out here, so their maps change quickly
@@ -42,7 +43,8 @@ class OuterVolume:
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self._wide = padded((round(shape[0] * RESOLUTION), round(shape[1] * RESOLUTION)), 4)
+        resolution = np.clip(WIDE_PIXELS / max(shape), *RESOLUTIONS)
+        self._wide = padded((round(shape[0] * resolution), round(shape[1] * resolution)), 4)
         self._pixel = EXTENT * np.array(shape[::-1], np.float32) / np.array(self._wide[::-1], np.float32)
         self._outside = np.ones(self._wide, bool)
         crop(self._outside, (self._wide[0] // EXTENT, self._wide[1] // EXTENT))[:] = False
