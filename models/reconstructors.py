@@ -12,7 +12,7 @@ from ..mri.compute.threads import n_free, run_in_background
 from ..mri.radial.coil_maps import enlarge
 from ..mri.radial.coverage import UnmeasuredFade
 from ..mri.radial.projection import Projection
-from ..mri.radial.sense import SenseFrame, SenseProblem, SenseTracker, n_early
+from ..mri.radial.sense import EARLY_SPOKES, SenseFrame, SenseProblem, SenseTracker, n_early
 from ..mri.radial.trajectory import density_weights
 from ..mri.realtime.beat_memory import BeatMemory
 from ..mri.realtime.device_fitting import Disc, disc_picture
@@ -67,6 +67,8 @@ class LiveReconstructor:
         self._tracking, self._devices, self._watch = points, DeviceTracker(), watch or MisfitWatch()
         self._watch.new_plane()
         self._tones = ToneFilter()
+        # The plane's frames, while they are few. Networks of format 2 give the images that they always gave.
+        self._opening: list[tuple[Array, Array]] | None = [] if model.settings["equivariant"] else None
         self._unlearnt: Array | None = None  # the last frame's errors
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
@@ -106,7 +108,10 @@ class LiveReconstructor:
     def _advance(self, kspace: Array, trajectory: Array) -> Array:
         prediction, coarse = self._prepared(), self._take_preview(kspace, trajectory)
         anatomy = self._devices.subtract(kspace, trajectory)
-        frame = self._frame = self._sense(anatomy, trajectory, coarse.problem if coarse else None)
+        self._sense.follow(anatomy, trajectory)
+        if spokes := self._opening_with(anatomy, trajectory):
+            prediction = self._head_start(prediction, self._sense.frame(*spokes))
+        frame = self._frame = self._sense.frame(anatomy, trajectory, coarse.problem if coarse else None)
         coarse = coarse or self._estimate_coarse(prediction, frame.coarse, frame.rescale)
         encoding = Projection(trajectory, frame.full.maps)
         errors = self._finish(coarse.estimate, encoding, self._tracking)
@@ -124,6 +129,23 @@ class LiveReconstructor:
             where, picture = disc_picture(disc, image.shape[1:])
             image[(slice(None), *where)] += to_real_imag(picture)
         return crop(image, self.shape)
+
+    def _opening_with(self, kspace: Array, trajectory: Array) -> tuple[Array, Array] | None:
+        """All the plane's spokes, up to EARLY_SPOKES. No preview is taken of those."""
+        if self._opening is None:
+            return None
+        self._opening.append((kspace, trajectory))
+        samples, points = zip(*self._opening, strict=True)
+        if sum(map(len, points)) > EARLY_SPOKES or samples[0].shape[::2] != kspace.shape[::2]:
+            self._opening = None
+            return None
+        return np.concatenate(samples, 1), np.concatenate(points)
+
+    def _head_start(self, prediction: Prediction, frame: SenseFrame) -> Prediction:
+        """A new plane's image lacks spokes more than it lags, so its first frames take an extra turn on all so far."""
+        self._frame, encoding = frame, Projection(frame.full.trajectory, frame.full.maps)
+        self._finish(self._estimate_coarse(prediction, frame.coarse, frame.rescale).estimate, encoding, False)
+        return predict(self._state, self.model.stages[-1], np.concatenate([self._state.image] * 3, 1), fft)
 
     def _take_preview(self, kspace: Array, trajectory: Array) -> _Coarse | None:
         """Its work, if this frame begins with exactly the previewed spokes."""

@@ -64,6 +64,10 @@ class SenseTracker:
     def __call__(self, kspace: Array, trajectory: Array, coarse: SenseProblem | None = None) -> SenseFrame:
         """Give `coarse` if it has been worked out already."""
         self.follow(kspace, trajectory)
+        return self.frame(kspace, trajectory, coarse)
+
+    def frame(self, kspace: Array, trajectory: Array, coarse: SenseProblem | None = None) -> SenseFrame:
+        """With the maps and the scale as they are."""
         early = n_early(len(trajectory), self.early_share)
         coarse = coarse or self.coarse(kspace[:, :early], trajectory[:early])
         rescale, self._last_scale = self.rescale, self._scale

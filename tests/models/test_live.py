@@ -57,6 +57,17 @@ def test_previews_move_the_coarse_stage_ahead_and_change_no_pixel(scan, monkeypa
     np.testing.assert_array_equal(scans.pixels(live), scans.pixels(list(run_chain(gadgets, Scan(header), scan))))
 
 
+def test_a_plane_s_first_frames_gain_by_their_extra_turn(monkeypatch):
+    scan, model, errors = scans.radial(20), load_model("kostal_live"), []
+    for early_spokes in 40, 0:
+        monkeypatch.setattr("kostal.models.reconstructors.EARLY_SPOKES", early_spokes)
+        reconstruct = LiveReconstructor(model, (64, 64), 0.8)
+        for part in np.split(np.arange(20), 5):
+            image = reconstruct(scan.kspace[:, part], scan.trajectory[part].astype(np.float32))
+        errors.append(scans.error(image, scan.truth))
+    assert errors[0] < 0.9 * errors[1]
+
+
 def test_a_wrong_preview_is_not_used():
     scan, model = scans.radial(120), load_model("kostal_live")
     misled, plain = (LiveReconstructor(model, (64, 64), 0.8) for _ in range(2))
