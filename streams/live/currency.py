@@ -66,7 +66,8 @@ class Currency:
             return False
         image.meta[AGE_MS] = round(1000 * age.total_s)
         image.meta[FOLDED_FRAMES] = queue.backlog.n_folded + self._n_withheld
-        self._note(age)
+        if not queue.has_ended:  # a last, partial frame waits for the close message, which is nobody's fault
+            self._note(age)
         if queue.is_live and self._latest_unaged > -math.inf:  # it was taken for a replay
             self._note(Age(self._latest_unaged - queue.pace.least_delay, 0, 0, 0))
             self._latest_unaged = -math.inf

@@ -82,6 +82,12 @@ def test_a_pause_that_the_stamps_do_not_show_is_got_over():
     assert world.sent[-1].image.meta["KOSTAL_AgeMs"] < 10
 
 
+def test_a_last_partial_frame_that_waits_for_the_close_has_its_age_but_no_warning():
+    world = World(spokes(155), arrival=lambda t: t + (t > 154.5 * TR_S)).run()
+    assert (len(world.sent), world.sent[-1].age_s > 1, world.notices) == (16, True, [])
+    assert_ages_are_true(world)
+
+
 def test_a_slow_peer_is_named():
     assert "the peer takes images too slowly" in World(spokes(400), send_s=0.06).run().notices[0]
 
