@@ -93,6 +93,8 @@ def play(
             with link.makefile("rb") as stream:
                 for message in Reader(stream):
                     receive(message, time.monotonic() - started)
+        except ValueError:
+            errors.append(ValueError("the reply is not that of an MRD server; check the port"))
         except Exception as error:  # raised on the caller's thread
             errors.append(error)
         closed.set()

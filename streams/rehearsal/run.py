@@ -85,7 +85,7 @@ class Rehearsal:
 
         def receive(message: Message, time_s: float) -> None:
             if isinstance(message, Text):
-                _note_text(outcome, message.content.decode(errors="replace"))
+                _note_text(outcome, " ".join(message.content.decode(errors="replace").split()))
             elif isinstance(message, ismrmrd.Image):
                 acquired_s = due_s.get(message.acquisition_time_stamp) if outcome.has_stamps else None
                 series = message.image_series_index, series_of(message)

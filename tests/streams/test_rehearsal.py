@@ -124,8 +124,9 @@ def test_the_angle_and_the_noise_are_those_of_the_data():
         ),
         (peers.CLOSE, "FAIL no image came back"),
         (b"", "hung up"),
+        (b"HTTP/1.1 400 Bad Request", "not that of an MRD server"),
     ],
-    ids=["error", "no image", "crash"],
+    ids=["error", "no image", "crash", "web page"],
 )
 def test_a_server_that_fails_is_no_pass(capsys, raw_file, reply, words):
     def attend(link):
