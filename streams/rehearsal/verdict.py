@@ -138,13 +138,17 @@ def _judge_pace(outcome: Outcome, verdict: Verdict) -> None:
 
 
 def _n_at_the_start(replies: Sequence[Reply], duration_s: float) -> int:
-    """Of images before a pipeline that started late had caught up, if it did so in the scan's first half."""
+    """Of images before a pipeline that started late had caught up, if it did so early, and for good."""
     first = next((reply for reply in replies if _latency_s(reply) <= OLD_S), None)
     if first is None or (first is replies[0] and not any(numbers_in(first.meta, FOLDED_FRAMES))):
         return 0
     settled_s = first.arrived_s + STRAINED_S
     count = sum(reply.arrived_s <= settled_s for reply in replies)
-    return count if first.arrived_s < duration_s / 2 and count < len(replies) else 0
+    if first.arrived_s > duration_s / 2 or count == len(replies):
+        return 0
+    later = replies[count:]
+    stays_current = len(set(_numbers(replies[count - 1 :], FOLDED_FRAMES))) <= 1
+    return count if stays_current and max(map(_latency_s, later)) <= OLD_S else 0
 
 
 def _frame_s(replies: Sequence[Reply]) -> float:

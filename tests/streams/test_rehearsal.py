@@ -49,6 +49,7 @@ def test_the_verdict_on_pace(world, options, passes, words):
     has_passed, text = report_on(World(spokes(750), **world), **options)
     assert (has_passed, "PASS" in text, "FAIL" in text) == (passes, passes, not passes)
     assert words in text
+    assert ("began late" in text) == ("began late" in words)
 
 
 def checked(capsys, *arguments):
