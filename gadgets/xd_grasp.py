@@ -93,7 +93,7 @@ class XdGrasp(Gadget):
         heads = [head for frame in frames for head in frame.heads]
         times = _times_s(heads, self.scan.header.clock)
         if times[-1] < MIN_S:
-            text = f"XD-GRASP needs {MIN_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.1f} s"
+            text = f"XD-GRASP needs {MIN_S:g} s of one plane, by the time stamps or the TR, and got {times[-1]:.2f} s"
             if last and not self._succeeded:
                 raise ValueError(text)
             yield Notice(f"{text}; that part has no reference")
