@@ -31,11 +31,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--images", action="append", default=[], metavar="LABEL=FILE", help="another program's images, as MRD .h5")
     add("--reference", type=Path, metavar="FILE", help="images to use instead of the truth or XD-GRASP")
     add("--region", action="append", default=[], metavar="NAME=X,Y,R", help="a disc in pixels, or a line X0,Y0,X1,Y1")
+    add(
+        "--subjects",
+        nargs="+",
+        default=[],
+        metavar="PERSON",
+        help="whose each scan is: a label for each in their order, or a .csv of rows FILE,PERSON",
+    )
     add("--frames", type=between(2, 3000), default=600, help="the most to compare of a radial slice (%(default)s)")
 
 
 def _requests(options: Namespace) -> "list[Request]":
-    from ..evaluation.compare.methods import Request, label_of, split_method
+    from ..evaluation.compare.methods import MAX_SHOWN_PIXELS, Request, label_of, split_method
     from ..evaluation.regions import Regions
     from ..gadgets.chain.pipeline import check_overrides
     from ..streams.cohort import PLACEHOLDER, for_scan
@@ -64,6 +71,7 @@ def _requests(options: Namespace) -> "list[Request]":
             images={label: for_scan(path, scan).absolute() for label, path in images.items()},
             reference=path_for(options.reference, scan), noise=path_for(options.noise, scan), max_frames=options.frames,
             with_pictures=number < N_ILLUSTRATED, with_costs=not number,
+            max_shown_pixels=MAX_SHOWN_PIXELS // min(len(options.input), N_ILLUSTRATED),
         )
         for number, scan in enumerate(options.input)
     ]  # fmt: skip
@@ -72,24 +80,30 @@ def _requests(options: Namespace) -> "list[Request]":
 def run(options: Namespace) -> None:
     from ..evaluation.compare.comparison import compare_scan
     from ..evaluation.report import write_report
+    from ..evaluation.subjects import people_of
     from ..formats.outputs import new_output
     from ..streams.cohort import cluster, each_file, spread_over
 
     if options.output.suffix.lower() != ".html":
         raise ValueError("the report's name must end in .html")
     requests, table = _requests(options), options.output.with_suffix(".csv")
+    people = people_of(options.input, options.subjects) if options.subjects else []
     if table.exists() and not options.force:
         raise FileExistsError(f"{table} exists; choose another name, or add --force to replace it")
-    with new_output(options.output, options.force, options.input) as scratch, cluster(options.scheduler) as client:
+    with (
+        new_output(options.output, options.force, [*options.input, *map(Path, options.subjects[:1])]) as scratch,
+        cluster(options.scheduler) as client,
+    ):
         if len(requests) == 1:
             results = [compare_scan(requests[0], spread_over(client))]
         else:
             results = each_file(options.input, [partial(compare_scan, each) for each in requests], options.jobs, client)  # type: ignore[assignment]
         if not any(results):
             raise ValueError("no scan could be compared")
-        write_report(results, scratch)
+        write_report(results, scratch, people)
     for number, (path, cases) in enumerate(zip(options.input, results, strict=True), 1):
-        print(f"Scan {number}: {path}{'' if cases else ' (failed)'}")
+        whose = f" (person {people[number - 1]})" if people else ""
+        print(f"Scan {number}{whose}: {path}{'' if cases else ' (failed)'}")
     print(f"Wrote {options.output} and {table}")
     if not all(results):
         raise ValueError(f"{sum(not cases for cases in results)} of {len(results)} scans failed, and are left out")

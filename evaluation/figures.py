@@ -8,20 +8,11 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
-from PIL import Image
 
 from ..mri.arrays import Array
 
+POINT_COLUMNS = 3
 Curves = Mapping[str, tuple[Sequence[float] | Array, Sequence[float] | Array]]
-
-
-def strip(frames: Array, white: float) -> bytes:
-    """(frames, y, x) in grey, one above the other."""
-    file = io.BytesIO()
-    Image.fromarray((255 * (np.vstack(list(frames)) / (white or 1)).clip(0, 1)).round().astype(np.uint8)).save(
-        file, "png"
-    )
-    return file.getvalue()
 
 
 def svg(figure: Figure) -> bytes:
@@ -75,4 +66,28 @@ def plots(charts: Mapping[str, Curves], x_label: str, logarithmic: Sequence[str]
         panel.grid(alpha=0.3)
     labels = [" " + plain(name).replace("+", "\n +") for name in handles]  # a legend hides what starts with _
     figure.legend(handles.values(), labels, loc="outside right upper", fontsize=8, frameon=False)
+    return svg(figure)
+
+
+def points(charts: Sequence[tuple[str, Array]], methods: Sequence[str], people: Sequence[int]) -> bytes:
+    """For each title, its values (scans, methods), each scan's joined by a line. An infinite one is at the edge."""
+    n_columns = min(len(charts), POINT_COLUMNS)
+    n_rows, places = -(-len(charts) // n_columns), np.arange(len(methods))
+    figure = Figure((3.2 * n_columns + 1.5, (1 + 0.28 * len(methods)) * n_rows), layout="constrained")
+    panels = figure.subplots(n_rows, n_columns, sharey=True, squeeze=False).ravel()
+    colours = [f"C{person - 1}" for person in people]
+    for (title, table), panel in zip(charts, panels, strict=False):
+        for values, colour, offset in zip(table, colours, np.linspace(-0.15, 0.15, len(table)), strict=True):
+            panel.plot(values, places + offset, "o-", color=colour, markersize=4, linewidth=0.4)
+            if len(never := places[np.isposinf(values)] + offset):
+                edge = panel.get_yaxis_transform()
+                panel.plot(np.ones_like(never), never, ">", color=colour, transform=edge, clip_on=False)
+        panel.set_title("\n".join(map(plain, title.split("\n"))), fontsize=8)
+        panel.tick_params(labelsize=8)
+        panel.locator_params("x", nbins=4)
+        panel.grid(axis="x", alpha=0.3)
+    panels[0].set_yticks(places, [plain(method).replace("+", "\n+") for method in methods])
+    panels[0].set_ylim(len(methods) - 0.5, -0.5)
+    for panel in panels[len(charts) :]:
+        panel.remove()
     return svg(figure)

@@ -7,9 +7,9 @@ import numpy as np
 from ..formats.map_picture import COLOURS
 from ..mri.arrays import Array
 from . import figures
+from .case import Case
 from .metrics import image_scores, map_scores
 from .regions import Regions
-from .report import Case
 from .statistics import bland_altman
 
 MAX_POINTS = 1500  # of a Bland-Altman plot
@@ -61,15 +61,6 @@ def _pictures(name: str, maps: Mapping[str, Array], expected: Array, tissue: Arr
     }
 
 
-def _strips(contrasts: Mapping[str, Array], truth: Array) -> dict[str, bytes]:
-    """The middle slice's contrasts, each method's at the gain that fits the truth."""
-    white, strips = float(np.percentile(truth.max(0), 99)), {}
-    for method, images in {"reference": truth, **contrasts}.items():
-        gain = np.vdot(images, truth) / (np.vdot(images, images) or 1)
-        strips[method] = figures.strip(images[:, truth.shape[1] // 2] * gain, white)
-    return strips
-
-
 def map_case(
     reference: Results,
     label: str,
@@ -95,6 +86,4 @@ def map_case(
             case.scores[method] |= {f"{name} {k}": v for k, v in _scores(values, expected, tissue, discs).items()}
         if with_pictures:
             case.pictures |= _pictures(name, maps, expected, tissue)
-    if with_pictures:
-        case.movies, case.n_frames = _strips(contrasts, truth), len(truth)
     return case

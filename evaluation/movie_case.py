@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..mri.arrays import Array, brightness, crop
+from ..mri.arrays import Array, brightness
 from . import figures
+from .case import Case
 from .metrics import WARM_UP_FRAMES
 from .movies import (
     edge_measures,
@@ -21,30 +22,61 @@ from .movies import (
     shading,
 )
 from .regions import Regions
-from .report import Case
 
-MAX_SHOWN = 60
 N_GRIDDED_FRAMES = 3
 SPOKE_COUNTS = 10, 16, 25, 40, 63, 100, 160, 250, 400
+CURVE_LABELS = {"static": "still heart", "dynamic": "sliding window"}
 SAME_TIME_S = 0.004  # time stamps count in 2.5 ms
-MIN_PAIRED_SHARE = 0.4  # of the reference's frames; fewer do not show the motion
 TURNED_LIKENESS = 1.02  # times the unturned one, which a nearly symmetric object does not reach by chance
 WHITE = 1.4  # times the brightness of tissue
+_NEEDS_BOTH = "CNR and edge sharpness need both a disc in the blood and a line across the wall."
 
 
 @dataclass
 class Movie:
     pixels: Array  # (frames, y, x)
-    times_s: Array  # of each frame's last spoke
+    times_s: Array  # of each frame's last spoke, rising
 
-    def at(self, times_s: Array) -> tuple[Array, Array]:
-        """Its nearest frame at each of the rising `times_s`, and whether that time is also the frame's nearest."""
-        order = self.times_s.argsort(kind="stable")
-        rising = self.times_s[order]
-        nearest, back = (np.searchsorted((a[1:] + a[:-1]) / 2, b) for a, b in ((rising, times_s), (times_s, rising)))
+    @property
+    def white(self) -> float:
+        """The top of a window that suits it."""
+        return (
+            WHITE * float(np.median([brightness(frame) for frame in self.pixels[:: -(-len(self.pixels) // 16)]])) or 1
+        )
+
+    def _take(self, numbers: Array) -> Array:
+        """Blank for -1."""
+        pixels = self.pixels[numbers]
+        pixels[numbers < 0] = 0
+        return pixels
+
+    def _newest(self, times_s: Array) -> Array:
+        return np.searchsorted(self.times_s, times_s, "right") - 1
+
+    def shown_at(self, times_s: Array) -> Array:
+        """Its newest frame at each time, and a blank one before its first."""
+        return self._take(self._newest(times_s))
+
+    def next_from(self, times_s: Array) -> Array:
+        """Its first frame that ends at each time or later, or else its last."""
+        return self.pixels[np.searchsorted(self.times_s, times_s).clip(max=len(self.pixels) - 1)]
+
+    def between(self, start_s: float, stop_s: float) -> "Movie":
+        """What is shown from one time to the other."""
+        first, last = self._newest(np.array([start_s, stop_s]))
+        frames = slice(max(first, 0), last + 1)
+        return Movie(self.pixels[frames], self.times_s[frames].clip(min=start_s))
+
+    def paired_with(self, times_s: Array) -> tuple[Array, Array]:
+        """A frame for each of the rising `times_s`, and whether the two are each other's nearest.
+
+        Where they are not, it is the frame that is shown at that time.
+        """
+        own = self.times_s
+        nearest, back = (np.searchsorted((a[1:] + a[:-1]) / 2, b) for a, b in ((own, times_s), (times_s, own)))
         reach = max(np.median(np.diff(times_s)) if len(times_s) > 1 else 0, SAME_TIME_S)
-        paired = (back[nearest] == np.arange(len(times_s))) & (np.abs(rising[nearest] - times_s) <= reach)
-        return self.pixels[order[nearest]], paired
+        paired = (back[nearest] == np.arange(len(times_s))) & (np.abs(own[nearest] - times_s) <= reach)
+        return self._take(np.where(paired, nearest, self._newest(times_s))), paired
 
 
 class _Curve(NamedTuple):
@@ -60,7 +92,8 @@ class _Aligned:
 
     whole: Array
     heart: Array
-    scored: Array  # a mask of the frames
+    paired: Array  # a mask of the frames for which it has an image
+    scored: Array  # and of those that are steady too
     errors: dict[str, Array]  # of the heart, in each frame
     is_turned: bool
 
@@ -73,14 +106,22 @@ def steady_frames(starts: list[int], n_frames: int) -> Array:
     return steady
 
 
+class Gridding(Protocol):
+    """What gridding makes of the scan, as a yardstick."""
+
+    def movie(self) -> Movie:
+        """Of each frame's own spokes."""
+
+    def images(self, number: int, still: bool) -> list[Array]:
+        """For a frame of the reference, with each of SPOKE_COUNTS that the scan has up to it.
+
+        If `still`, the spokes are sampled anew from that frame, and any count can be had.
+        """
+
+
 class MovieCase:
-    """`gridded(frame, n_spokes, still)` grids the spokes up to a frame, or samples that frame of the reference anew.
-
-    It gives None where the scan has too few.
-    """
-
-    def __init__(self, reference: Movie, label: str, gridded: Callable[[int, int, bool], Array | None]) -> None:
-        self.times_s, self.label, self._gridded = reference.times_s, label, gridded
+    def __init__(self, reference: Movie, label: str, gridding: Gridding) -> None:
+        self.times_s, self.label, self._gridding = reference.times_s, label, gridding
         self.reference = reference.pixels / (reference.pixels.max() or 1)
         starts = plane_starts(self.reference)
         self.planes = [slice(*pair) for pair in pairwise([*starts, len(self.reference)])]
@@ -99,10 +140,8 @@ class MovieCase:
         last = self._steady_in(self.planes[-1])
         frames = np.unique(last[np.linspace(len(last) // 2, len(last) - 1, N_GRIDDED_FRAMES).astype(int)])
         curve, truth = _Curve([], {"ssim": [], "mse": []}), heart(self.reference[frames])
-        for count in SPOKE_COUNTS:
-            images = [self._gridded(frame, count, still) for frame in frames]
-            if any(image is None for image in images):
-                break
+        by_frame = [self._gridding.images(frame, still) for frame in frames]
+        for count, *images in zip(SPOKE_COUNTS, *by_frame, strict=False):
             hearts = heart(np.array(images))
             curve.counts.append(count)
             for name, values in frame_errors(hearts * shading(hearts, truth), truth).items():
@@ -113,15 +152,13 @@ class MovieCase:
         return np.flatnonzero(self.steady[plane]) + plane.start
 
     def _aligned(self, method: str, movie: Movie) -> _Aligned:
-        if any(have < want for have, want in zip(movie.pixels.shape[1:], self.reference.shape[1:], strict=True)):
-            raise ValueError(f"the images of {method} are smaller than the scan's recon matrix")
-        pixels, paired = movie.at(self.times_s)
-        pixels, scored = crop(pixels, self.reference.shape[1:]), self.steady & paired
+        pixels, paired = movie.paired_with(self.times_s)
+        scored = self.steady & paired
         if not scored.any():
             raise ValueError(f"the time stamps of {method} match none of the frames that are scored")
         inner, whole = self._shaded(pixels, scored, heart), self._shaded(pixels, scored, np.asarray)
         is_turned = _looks_turned(pixels[scored].mean(0), self.reference[scored].mean(0))
-        return _Aligned(whole, inner, scored, frame_errors(inner, heart(self.reference)), is_turned)
+        return _Aligned(whole, inner, paired, scored, frame_errors(inner, heart(self.reference)), is_turned)
 
     def _error_scores(self, movie: _Aligned) -> dict[str, float]:
         whole = frame_errors(movie.whole[movie.scored], self.reference[movie.scored])
@@ -145,60 +182,84 @@ class MovieCase:
 
     def _lag_scores(self, movie: _Aligned) -> dict[str, float]:
         longest = max(map(self._steady_in, self.planes), key=len)
-        if movie.scored[longest].mean() <= MIN_PAIRED_SHARE:
-            return {}
-        return {"lag_ms": lag_frames(movie.heart[longest], heart(self.reference)[longest]) * self.frame_ms}
+        lag = lag_frames(movie.heart[longest], heart(self.reference)[longest], movie.paired[longest])
+        return {"lag_ms": lag * self.frame_ms}
 
     def _edge_scores(self, movie: _Aligned, blood: Array, line: Sequence[float]) -> dict[str, float]:
         found, best = (edge_measures(images[movie.scored], blood, line) for images in (movie.whole, self.reference))
         return {f"{name}_percent": 100 * found[name] / (best[name] or np.nan) for name in found}
 
-    def case(self, movies: Mapping[str, Movie], baseline: Movie, regions: Regions, with_pictures: bool) -> Case:
-        """`baseline` is 10-spoke gridding, whose steady quality a method must regain after a change of plane."""
+    def case(self, movies: Mapping[str, Movie], regions: Regions, with_pictures: bool) -> Case:
         case, aligned = Case(self.label, {}), {method: self._aligned(method, movie) for method, movie in movies.items()}
         curves = {"static": self._gridding_curve(True), "dynamic": self._gridding_curve(False)}
-        gridded = frame_errors(self._shaded(baseline.at(self.times_s)[0], self.steady, heart), heart(self.reference))
-        blood, line = next(iter(regions.discs(self.reference.shape).values()), None), regions.line(self.reference.shape)
+        gridded = self._aligned("gridding", self._gridding.movie()).errors if len(self.planes) > 1 else {}
+        blood, line = _blood_and_line(regions, self.reference.shape)
         for method, movie in aligned.items():
             scores = self._error_scores(movie) | self._gridding_scores(movie, curves, gridded) | self._lag_scores(movie)
             case.scores[method] = scores | (self._edge_scores(movie, blood, line) if blood is not None and line else {})
             if movie.is_turned:
                 case.notes.append(f"{method} looks mirrored or turned, so its scores mean little.")
         if (blood is None) != (line is None):
-            case.notes.append("CNR and edge sharpness need both a disc in the blood and a line across the wall.")
+            case.notes.append(_NEEDS_BOTH)
+        case.facts.append(
+            "Against the reference, its peak is 1, each plane's first frames are left out, and one smooth shading is "
+            "fitted to each movie. The heart is the central half of each side."
+        )
         if with_pictures:
             self._draw(case, aligned, curves)
         return case
 
     def _draw(self, case: Case, aligned: Mapping[str, _Aligned], curves: Mapping[str, _Curve]) -> None:
-        shown = {method: movie.whole for method, movie in aligned.items()}
-        everything, white = {"reference": self.reference} | shown, WHITE * brightness(self.reference[-1])
-        first = self.planes[1].start - MAX_SHOWN // 3 if len(self.planes) > 1 else len(self.reference) - MAX_SHOWN
-        frames = slice(max(0, first), max(0, first) + MAX_SHOWN)
-        case.movies = {name: figures.strip(movie[frames], white) for name, movie in everything.items()}
-        case.n_frames = len(self.reference[frames])
-        column = int(np.square(np.diff(heart(self.reference)[self.steady], axis=0)).sum((0, 1)).argmax())
-        profiles = {name: heart(movie)[..., column].T for name, movie in everything.items()}
         errors = {
-            name: np.sqrt(np.square(movie - self.reference)[self.steady].mean(0)) for name, movie in shown.items()
+            name: np.sqrt(np.square(movie.whole[movie.scored] - self.reference[movie.scored]).mean(0))
+            for name, movie in aligned.items()
         }
         by_time = {
-            key.upper(): {name: (self.times_s, movie.errors[key]) for name, movie in aligned.items()}
+            key.upper(): {
+                name: (self.times_s[movie.paired], movie.errors[key][movie.paired]) for name, movie in aligned.items()
+            }
             for key in ("ssim", "mse")
         }
         by_spokes = {
-            key.upper(): {kind: (n, values[key]) for kind, (n, values) in curves.items()} for key in ("ssim", "mse")
+            key.upper(): {CURVE_LABELS[kind]: (n, values[key]) for kind, (n, values) in curves.items()}
+            for key in ("ssim", "mse")
         }
-        case.pictures = {
-            "The heart's most moving column against time (x-t)": figures.panels(
-                profiles, (0, white), "gray", "signal", False
-            ),
-            "Root-mean-square error": figures.panels(errors, (0, white / 6), "inferno", "of the reference's peak"),
-            "The heart, frame by frame": figures.plots(by_time, "time, s", ["MSE"]),
-            "Gridding of a still heart and by a sliding window": figures.plots(
-                by_spokes, "spokes", ["MSE", "spokes"], "o-"
-            ),
-        }
+        top = Movie(self.reference, self.times_s).white / 6
+        case.pictures["Root-mean-square error, after the fitted shading"] = figures.panels(
+            errors, (0, top), "inferno", "of the reference's peak"
+        )
+        if len(self.reference) > 1:
+            case.pictures["The heart, frame by frame"] = figures.plots(by_time, "time, s", ["MSE"])
+        case.pictures["Gridding of a still heart and by a sliding window"] = figures.plots(
+            by_spokes, "spokes", ["MSE", "spokes"], "o-"
+        )
+
+
+def _blood_and_line(regions: Regions, shape: tuple[int, ...]) -> tuple[Array | None, Sequence[float] | None]:
+    return next(iter(regions.discs(shape).values()), None), regions.line(shape)
+
+
+def case_without_reference(movies: Mapping[str, Movie], regions: Regions, shape: tuple[int, ...]) -> Case:
+    """Of the measures of a movie, only CNR has a meaning by itself."""
+    case, (blood, line) = Case("", {method: {} for method in movies}), _blood_and_line(regions, shape)
+    if blood is not None and line:
+        for method, movie in movies.items():
+            steady = movie.pixels[steady_frames([0], len(movie.pixels))]
+            case.scores[method]["cnr"] = edge_measures(steady, blood, line)["cnr"]
+    elif regions.shapes:
+        case.notes.append(_NEEDS_BOTH)
+    return case
+
+
+def profiles(movies: Mapping[str, Movie], times_s: Array) -> bytes:
+    """What each movie shows of one column of the heart at `times_s`: the column in which the first one moves most."""
+    first = next(iter(movies.values())).pixels
+    column = int(heart(first[len(first) // 2 :]).var(0).sum(0).argmax())
+    columns = {
+        name: Movie(heart(movie.pixels)[..., column] / movie.white, movie.times_s).shown_at(times_s).T
+        for name, movie in movies.items()
+    }
+    return figures.panels(columns, (0, 1), "gray", "of each movie's window", square=False)
 
 
 def _looks_turned(mean: Array, reference: Array) -> bool:

@@ -11,6 +11,7 @@ from ..mri.arrays import Array, crop
 SHADING_DEGREE = 3
 MAX_LAG_FRAMES = 10
 MIN_LAG_FRAMES = 16  # in fewer, streaks outweigh the motion
+MIN_LAG_IMAGES = 8  # of a method that skips frames, between the ends that shifting uses up
 N_SETTLED_FRAMES = 10  # at the end of a plane, which give gridding's steady score
 NEW_PLANE = 0.8  # the correlation of consecutive frames below which the plane has changed
 
@@ -20,10 +21,15 @@ def heart(images: Array) -> Array:
     return crop(images, (images.shape[-2] // 2, images.shape[-1] // 2))
 
 
+def shading_terms(shape: Sequence[int]) -> Array:
+    """The polynomials (terms, y, x) that a shading is a sum of."""
+    y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in shape), indexing="ij")
+    return np.array([y**a * x**b for a in range(SHADING_DEGREE + 1) for b in range(SHADING_DEGREE + 1 - a)])
+
+
 def shading(images: Array, reference: Array) -> Array:
     """The smooth gain (y, x) that takes all of `images` nearest to `reference`. Coil combinations differ by one."""
-    y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in images.shape[1:]), indexing="ij")
-    terms = np.array([y**a * x**b for a in range(SHADING_DEGREE + 1) for b in range(SHADING_DEGREE + 1 - a)])
+    terms = shading_terms(images.shape[1:])
     power, product = (np.einsum("tyx,tyx->yx", images, other, dtype=float).ravel() for other in (images, reference))
     flat = terms.reshape(len(terms), -1)
     return np.tensordot(np.linalg.lstsq(flat * power @ flat.T, flat @ product, rcond=1e-10)[0], terms, 1).astype(
@@ -38,16 +44,20 @@ def frame_errors(images: Array, reference: Array) -> dict[str, Array]:
     return {"ssim": np.array(ssim), "mse": np.square(images - reference, dtype=float).mean((1, 2))}
 
 
-def lag_frames(images: Array, reference: Array) -> float:
-    """The delay at which the movie's motion best follows the reference's, interpolated between frames."""
+def lag_frames(images: Array, reference: Array, given: Array | None = None) -> float:
+    """The delay at which the movie's motion best follows the reference's, interpolated between frames.
+
+    Only the frames in the mask `given` count.
+    """
     reach = min(MAX_LAG_FRAMES, len(images) // 3)
-    if len(images) < MIN_LAG_FRAMES:
+    shifts, frames = np.arange(-2, reach + 1), np.arange(reach, len(images) - 2)
+    frames = frames if given is None else frames[given[frames]]
+    if len(images) < MIN_LAG_FRAMES or len(frames) < MIN_LAG_IMAGES:
         return np.nan
-    shifts, frames = np.arange(-2, reach + 1), slice(reach, len(images) - 2)
     moving = images[frames] - images[frames].mean(0)
     likeness = []
     for shift in shifts:
-        earlier = reference[frames.start - shift : frames.stop - shift]
+        earlier = reference[frames - shift]
         earlier = earlier - earlier.mean(0)
         likeness.append(np.vdot(moving, earlier) / (np.linalg.norm(earlier) or np.nan))
     if not np.isfinite(likeness).all():

@@ -1,5 +1,11 @@
 """Running the methods on a mapping scan."""
 
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...formats.map_picture import COLOURS
+from ...formats.player import pack_movie
 from ...gadgets.chain.joining import check_scan
 from ...gadgets.chain.pipeline import PIPELINES
 from ...gadgets.chain.provenance import provenance_of
@@ -7,11 +13,14 @@ from ...gadgets.gadget import Gadget, Scan
 from ...gadgets.mapping_arrays import by_role
 from ...mrd.files import RawFile, read_images
 from ...mrd.image_attributes import MAP_ROLES
+from ...mri.arrays import Array
 from ...simulation.truth import Truth
 from ...streams.budget import within_budget
-from ..map_case import map_case
-from ..report import Case
+from ..case import Case, Movies
+from ..map_case import HEADROOM, Results, map_case
 from .methods import Request, Run, label_of, timed_run
+
+CONTRAST_S = 0.5  # for which each is shown, when they play
 
 
 def _takes(request: Request, name: str, raw: RawFile, scan: Scan) -> bool:
@@ -47,6 +56,30 @@ def _run(gadgets: list[Gadget], raw: RawFile, scan: Scan) -> Run:
     return timed_run(gadgets, scan, within_budget(raw.messages(), gadgets, scan.header))
 
 
+def _players(results: Mapping[str, Results], names: Sequence[str]) -> list[Movies]:
+    """The middle slice of the contrasts, and of each map. The first of `results` is the reference."""
+
+    def middles(role: str) -> dict[str, Array]:
+        return {title: own[role][:, own[role].shape[1] // 2] for title, own in results.items() if role in own}
+
+    packed = []
+    for title, images in middles("Image").items():
+        white = float(np.percentile(images.max(0), 99)) or 1
+        times = CONTRAST_S * np.arange(len(images))
+        packed.append(pack_movie(images, times, title=title, window=(white / 2, white)))
+    players = [Movies("The middle slice's contrasts as each method gave them, in a window that suits it.", packed)]
+    for name in names:
+        maps = middles(name)
+        known = next(iter(maps.values()))
+        top = HEADROOM * float(np.percentile(known[known > 0], 95)) if (known > 0).any() else 1
+        packed = [
+            pack_movie(values[:1], title=title, window=(top / 2, top), unit="ms", colours=COLOURS[name], bits=16)
+            for title, values in maps.items()
+        ]
+        players.append(Movies(f"The middle slice's {name} maps as each method gave them.", packed))
+    return players
+
+
 def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> Case:
     methods = request.methods or _usual_methods(request, raw, scan, truth)
     given = by_role(read_images(request.reference)) if request.reference else None
@@ -69,5 +102,8 @@ def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None
     for method, run in runs.items():
         case.scores[method]["slice_s"] = sum(run.seconds) / reference["Image"].shape[1]
     case.notes += notes
+    case.facts.append("Contrasts are scored with the reference's peak as 1, and one fitted gain.")
+    if request.with_pictures:
+        case.players = _players({"reference": reference} | results, names)
     case.provenance = {label_of(method): provenance_of(request.pipeline(method)) for method in methods}
     return case

@@ -13,6 +13,8 @@ from ...gadgets.gadget import Gadget, Scan
 from ...gadgets.messages import Message, Notice
 from ..regions import Regions
 
+MAX_SHOWN_PIXELS = 64_000_000  # of a page's movies, which then take some 60 MB
+
 
 @dataclass(frozen=True)
 class Request:
@@ -28,6 +30,7 @@ class Request:
     noise: Path | None = None
     max_frames: int = 600
     with_pictures: bool = True
+    max_shown_pixels: int = MAX_SHOWN_PIXELS
     with_costs: bool = True
 
     def pipeline(self, method: str) -> Pipeline:

@@ -8,7 +8,7 @@ from ...gadgets.chain.pipeline import Pipeline
 from ...gadgets.gadget import Mixing
 from ...mrd.readouts import is_imaging
 from .. import figures
-from ..report import Case
+from ..case import Case
 from .radial_source import RadialSource
 
 COIL_COUNTS = 2, 4, 8, 16

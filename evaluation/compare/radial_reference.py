@@ -1,15 +1,17 @@
-"""What a radial scan is scored against: given images, its truth, or XD-GRASP."""
+"""What a radial scan is scored against: given images, its truth, or XD-GRASP where that can be made."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import ismrmrd
 import numpy as np
 
+from ...gadgets.chain.joining import run_gadgets
 from ...gadgets.chain.pipeline import Pipeline
 from ...gadgets.gadget import Mixing
-from ...gadgets.messages import series_of
+from ...gadgets.messages import Notice, series_of
+from ...gadgets.xd_grasp import XdGrasp
 from ...mrd.image_attributes import gain_of
 from ...mrd.readouts import head_of, is_imaging
 from ...mri.arrays import Array, root_sum_of_squares
@@ -27,51 +29,66 @@ N_VIRTUAL_COILS = 8
 class References(NamedTuple):
     movies: dict[Series, Movie]
     labels: dict[Series, str]
-    notices: list[str]
+    notices: dict[Series, list[str]]
     pipeline: Pipeline | None = None  # that made them, if one did
 
 
-def references_of(source: RadialSource, baselines: dict[Series, Movie]) -> References:
+def references_of(source: RadialSource, timelines: dict[Series, Array]) -> References:
     path = source.request.reference
     if path and path.suffix.lower() != ".npy":
         return _given(source, path)
     if path:
-        return _true(source, np.abs(np.load(path)), baselines)
+        return _true(source, np.abs(np.load(path)), timelines)
     if source.truth:
         return _true(
-            source, np.array(list(map(root_sum_of_squares, _true_coils(source, _whitening(source))))), baselines
+            source, np.array(list(map(root_sum_of_squares, _true_coils(source, _whitening(source))))), timelines
         )
-    return _xd_grasp(source)
+    return _xd_grasp(source, timelines)
 
 
 def _given(source: RadialSource, path: Path) -> References:
     given, *others = source.others("the reference", path).values()
     if others:
         raise ValueError("the reference file holds several series of one slice")
-    return References(given, dict.fromkeys(given, "the images that were given"), [])
+    return References(given, dict.fromkeys(given, "the images that were given"), {})
 
 
-def _true(source: RadialSource, pixels: Array, baselines: dict[Series, Movie]) -> References:
-    if len(baselines) > 1 or pixels.shape[1:] != source.scan.header.shape:
+def _true(source: RadialSource, pixels: Array, timelines: dict[Series, Array]) -> References:
+    if len(timelines) > 1 or pixels.shape[1:] != source.scan.header.shape:
         raise ValueError("a true movie must be (frames, y, x) at the recon matrix, of a scan with one slice")
     times = np.array([source.seconds_at(spoke) for spoke in filter(is_imaging, source.raw.readouts())])
     n_spokes = int(source.truth.arrays["spokes"]) if source.truth else round(len(times) / len(pixels))
     if not (source.stamped and n_spokes):
         raise ValueError("the true movie cannot be aligned with this scan's spokes")
-    ((series, baseline),), ends = baselines.items(), times[n_spokes - 1 :: n_spokes][: len(pixels)]
-    kept = (ends <= baseline.times_s[-1]).sum()
-    return References({series: Movie(pixels[:kept], ends[:kept])}, {series: "the simulation's truth"}, [])
+    ((series, timeline),), ends = timelines.items(), times[n_spokes - 1 :: n_spokes][: len(pixels)]
+    kept = (ends <= timeline[-1]).sum()
+    return References({series: Movie(pixels[:kept], ends[:kept])}, {series: "the simulation's truth"}, {})
 
 
-def _xd_grasp(source: RadialSource) -> References:
+def _xd_grasp(source: RadialSource, slices: Iterable[Series]) -> References:
+    """Slice by slice, so that one which is too short, or shows no heartbeat, costs the others nothing."""
     pipeline = source.request.pipeline("xd_grasp")
-    run = source.run(pipeline)
-    labels = {
-        series_of(image): f"XD-GRASP, at {float(image.meta['KOSTAL_HeartRate']):.0f} beats and "
-        f"{float(image.meta['KOSTAL_BreathingRate']):.0f} breaths a minute by {image.meta['KOSTAL_Gating']}"
-        for image in run.images
-    }
-    return References(source.movies(run.images), labels, run.notices, pipeline)
+    gadgets, found = pipeline.gadgets(), References({}, {}, {}, pipeline)
+    split = pipeline.kinds.index(XdGrasp)
+    prepared = [m for m in run_gadgets(gadgets[:split], source.scan, source.messages()) if not isinstance(m, Notice)]
+    for series in slices:
+        try:
+            run = timed_run(gadgets[split:], source.scan, (m for m in prepared if series_of(m) in (series, None)))
+        except ValueError as error:
+            found.notices[series] = [f"{error}. With no reference, only withheld spokes score the methods."]
+            continue
+        found.movies.update(source.movies(run.images))
+        found.notices[series] = run.notices
+        for meta in (image.meta for image in run.images[-1:]):
+            found.labels[series] = (
+                f"XD-GRASP, at {float(meta['KOSTAL_HeartRate']):.0f} beats and "
+                f"{float(meta['KOSTAL_BreathingRate']):.0f} breaths a minute by {meta['KOSTAL_Gating']}"
+            )
+            found.notices[series].append(
+                "XD-GRASP is a mean heartbeat with errors of its own, and favours smooth methods. Where the scores "
+                "against it disagree with the error on withheld spokes, trust the spokes."
+            )
+    return found if found.movies else found._replace(pipeline=None)
 
 
 def _true_coils(source: RadialSource, matrix: Array) -> Iterator[Array]:

@@ -18,12 +18,18 @@ from ...mrd.clock import MAX_OBSERVED, TICK_S, Clock
 from ...mrd.files import RawFile, read_images
 from ...mrd.image_attributes import unscaled
 from ...mrd.readouts import is_imaging
+from ...mri.arrays import Array, crop
 from ...simulation.truth import Truth
 from ..movie_case import Movie
 from .methods import Request, Run, label_of, timed_run
 
 DEFAULT_METHODS = "kostal_live", "kostal", "gridding", "lalm"
 Series = tuple[int, int, int] | None
+
+
+def n_compressing(pipeline: Pipeline) -> int:
+    """How many gadgets it takes to reach its last coil compression."""
+    return max((n for n, kind in enumerate(pipeline.kinds, 1) if kind.mixing is Mixing.COMPRESSES), default=0)
 
 
 class RadialSource:
@@ -45,12 +51,18 @@ class RadialSource:
         self.stamped = moves and not clock.is_coarse
         self._clock = clock if self.stamped else Clock()
 
-    def seconds_at(self, message: ismrmrd.Acquisition | ismrmrd.Image) -> float:
+    def seconds_at(self, message: ismrmrd.Acquisition | ismrmrd.AcquisitionHeader | ismrmrd.Image) -> float:
         """From the first spoke."""
         return self._clock.seconds_between(self.first_stamp, message.acquisition_time_stamp)
 
+    def times_of(self, frames: Iterable[Frame]) -> Array:
+        return np.array([self.seconds_at(frame.heads[-1]) for frame in frames])
+
     def messages(self) -> Iterator[Message]:
-        """The part of the scan that is compared. Without time stamps that can time a frame, the TR gives them."""
+        """The part of the scan that is compared, each readout with a `scan_counter` of its own.
+
+        Without time stamps that can time a frame, the TR gives them.
+        """
         counts, tr_ms = Counter[Series](), self.scan.header.number("sequenceParameters/TR", 0) or 1000 * TICK_S
         for number, message in enumerate(self.raw.messages()):
             if is_imaging(message):
@@ -58,6 +70,7 @@ class RadialSource:
                 if counts[series] > self.max_spokes:
                     self.cut_short = True
                     continue
+                message.scan_counter = number
                 if not self.stamped:
                     message.acquisition_time_stamp = self.first_stamp + round(number * tr_ms / (1000 * TICK_S))
             yield message
@@ -65,13 +78,16 @@ class RadialSource:
     def run(self, pipeline: Pipeline, messages: Iterable[Message] | None = None) -> Run:
         return timed_run(pipeline.gadgets(), self.scan, self.messages() if messages is None else messages)
 
-    def movies(self, images: Iterable[ismrmrd.Image]) -> dict[Series, Movie]:
-        grouped = defaultdict(list)
-        for image in images:
+    def movies(self, images: Iterable[ismrmrd.Image], label: str = "a method") -> dict[Series, Movie]:
+        """At the recon matrix."""
+        grouped, shape = defaultdict(list), self.scan.header.shape
+        for image in sorted(images, key=self.seconds_at):
+            if any(have < want for have, want in zip(image.data.shape[-2:], shape, strict=True)):
+                raise ValueError(f"the images of {label} are smaller than the scan's recon matrix")
             grouped[series_of(image)].append(image)
         return {
             series: Movie(
-                np.array([unscaled(image)[0] for image in frames]),
+                np.array([crop(unscaled(image)[0], shape) for image in frames]),
                 np.array([self.seconds_at(image) for image in frames]),
             )
             for series, frames in grouped.items()
@@ -82,7 +98,7 @@ class RadialSource:
         if not self.stamped:
             raise ValueError("the scan has no time stamps to align another program's images by")
         by_index = itertools.groupby(read_images(path), lambda image: image.image_series_index)
-        movies = {index: self.movies(images) for index, images in by_index}
+        movies = {index: self.movies(images, label) for index, images in by_index}
         merged = {series: movie for slices in movies.values() for series, movie in slices.items()}
         if len(merged) == sum(map(len, movies.values())):
             return {label: merged}
@@ -90,6 +106,6 @@ class RadialSource:
 
     def frames(self, pipeline: Pipeline, messages: Iterable[Message]) -> Iterator[Frame]:
         """As the pipeline's coil compression leaves them; none if it has none."""
-        last = max((n for n, kind in enumerate(pipeline.kinds, 1) if kind.mixing is Mixing.COMPRESSES), default=0)
+        last = n_compressing(pipeline)
         outputs = run_gadgets(pipeline.gadgets()[:last], self.scan, messages if last else ())
         return (output for output in outputs if isinstance(output, Frame))

@@ -18,18 +18,22 @@ import numpy as np
 import peers
 import pytest
 import scans
+from browsers import seen
 from hypothesis import given
 from hypothesis import strategies as st
+from playwright.sync_api import expect
 from scipy import ndimage
 
 from kostal.cli.main import main
 from kostal.evaluation.compare.comparison import compare_scan
 from kostal.evaluation.compare.methods import Request
+from kostal.evaluation.movie_case import Movie
 from kostal.evaluation.movies import edge_measures, equivalent_spokes, lag_frames
 from kostal.evaluation.regions import Regions
-from kostal.evaluation.statistics import bland_altman, holm, paired_tests
+from kostal.evaluation.report import write_report
 from kostal.models.runtime import model_path
 from kostal.mrd.files import RawWriter
+from kostal.mrd.image_attributes import unscaled
 from kostal.streams.cohort import each_file
 
 ODD_LABEL = "<script>alert(1)</script>&amp;$\\x$"
@@ -47,19 +51,17 @@ def test_a_planted_lag_is_found(delay):
         return np.array([scans.disc((24, 24), 0, 0, 6 + 2 * np.sin(time / 4)) for time in times])
 
     assert lag_frames(movie(np.arange(80) - delay), movie(np.arange(80))) == pytest.approx(delay, abs=0.1)
+    given = np.arange(80) % 4 == 3
+    sparse = movie(np.arange(80) - delay) * given[:, None, None]
+    assert lag_frames(sparse, movie(np.arange(80)), given) == pytest.approx(delay, abs=0.1)
 
 
-def test_equivalents_edges_and_statistics_by_hand():
+def test_equivalents_and_edges_by_hand():
     assert equivalent_spokes([10, 20, 40], [0.5, 0.7, 0.9], 0.8, rising=True) == pytest.approx(30)
     assert equivalent_spokes([10, 20, 40], [4, 2, 3], 1, rising=False) == np.inf
     image = np.tile([0, 0, 0, 1, 4, 5, 5, 5.0], (8, 1)) + (np.arange(8)[:, None] == 7) * [0.5, -0.5, 0, 0, 0, 0, 0, 0]
     blood = (np.arange(8)[:, None] == 7) & (np.arange(8) < 2)
     assert edge_measures(image[None], blood, (0, 2, 7, 2)) == pytest.approx({"cnr": 10, "sharpness": 3})
-    np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03])), [0.06, 0.03, 0.06])
-    assert bland_altman(np.array([11, 13, 15]), np.full(3, 10)) == pytest.approx((3, 3 - 3.92, 3 + 3.92))
-    # Six scans in one order: chi-square is 12 on two degrees of freedom, and 2 of 64 sign patterns are as extreme.
-    overall, pairwise = paired_tests(np.arange(1, 7)[:, None] * np.array([1.0, 2, 3]))
-    assert (overall, *pairwise) == pytest.approx((np.exp(-6), 2 * 2 / 64, 2 * 2 / 64))
 
 
 @given(st.text("ab=,. 19-#\te", max_size=20))
@@ -128,13 +130,17 @@ def beating():
     return scans.Radial(kspace + scans.noise(kspace.shape), trajectory, np.array(truth))
 
 
-def scores_of(scan, folder, methods, tick_ms=2.5):
+def saved(scan, folder, tick_ms=2.5, n_spokes=None):
     readouts, xml = scan.readouts(), scans.header(after="<sequenceParameters><TR>3.35</TR></sequenceParameters>")
-    for number, readout in enumerate(readouts):
-        readout.acquisition_time_stamp = int(number * 3.35 / tick_ms)
     with contextlib.closing(RawWriter(folder / "scan.h5", xml.encode())) as writer:
-        for readout in readouts:
+        for number, readout in enumerate(readouts[:n_spokes]):
+            readout.acquisition_time_stamp = int(number * 3.35 / tick_ms)
             writer.add(readout)
+    return folder / "scan.h5"
+
+
+def scores_of(scan, folder, methods, tick_ms=2.5):
+    saved(scan, folder, tick_ms)
     np.save(folder / "truth.npy", scan.truth)
     request = Request(
         folder / "scan.h5", methods, reference=folder / "truth.npy", with_pictures=False, with_costs=False
@@ -146,6 +152,15 @@ def test_a_long_plane_shows_the_lag_and_the_equivalent_spokes(beating, tmp_path)
     live, grid, window = scores_of(beating, tmp_path, ["kostal_live", "gridding", WINDOW])
     assert grid["static_spokes_mse"] < 13 < 20 < live["static_spokes_mse"]
     assert abs(grid["lag_ms"]) < 10 < window["lag_ms"]
+    assert live["seen_lag_ms"] == live["lag_ms"] + live["frame_ms"]
+    assert live["withheld_percent"] < min(grid["withheld_percent"], window["withheld_percent"])
+
+
+def test_withheld_spokes_find_the_window_that_the_truth_does(beating, tmp_path):
+    methods = [f"gridding+Gridding.window_spokes={count}" for count in (60, 20, 120)]
+    scores = list(scores_of(beating, tmp_path, methods))
+    for key in "mse_heart", "withheld_percent":
+        assert np.argsort([each[key] for each in scores]).tolist() == [1, 0, 2]
 
 
 def test_a_window_lags_by_half_its_older_spokes_whatever_the_tick(beating, tmp_path):
@@ -153,25 +168,68 @@ def test_a_window_lags_by_half_its_older_spokes_whatever_the_tick(beating, tmp_p
     assert window["lag_ms"] == pytest.approx(25 * 3.35, rel=0.1)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_page_in_a_browser(report):
-    from playwright.sync_api import sync_playwright
+def test_a_movie_that_skips_frames_never_shows_a_later_one():
+    movie, times = Movie(np.array([4.0, 8]), np.array([4.0, 8])), np.arange(1.0, 10)
+    shown, paired = movie.paired_with(times)
+    assert shown.tolist() == movie.shown_at(times).tolist() == [0, 0, 0, 4, 4, 4, 4, 8, 8]
+    assert times[paired].tolist() == [4, 8]
 
-    with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", requests.append)
-        page.goto(report.as_uri())
-        assert page.locator("figcaption").all_inner_texts()[-1] == ODD_LABEL
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
-        before = [screen.screenshot() for screen in page.locator(".screen").all()]
-        page.get_by_label("Frame", exact=True).fill("40")
-        assert all(
-            screen.screenshot() != old for screen, old in zip(page.locator(".screen").all(), before, strict=True)
-        )
-        page.get_by_text("Play", exact=True).click()
-        page.locator("output", has_not_text="41 of 48").wait_for()
+
+def test_regions_that_are_drawn_on_the_page_can_be_scored(report, page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.emulate_media(reduced_motion="reduce")
+    page.goto(report.as_uri())
+    expect(page.locator("figcaption").last).to_have_text(ODD_LABEL)
+    expect(page.locator(".regions")).to_have_text("--region blood=27,38,2 --region wall=20,38,40,38")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+    page.get_by_role("button", name="Clear").click()
+    box = page.locator("canvas").first.bounding_box()
+    for tool, ends in ("Region", [(30, 20), (35, 20)]), ("Ruler", [(10, 12), (75, 12)]):
+        page.get_by_role("button", name=tool).click()
+        for (x, y), act in zip(ends, (page.mouse.down, page.mouse.up), strict=True):
+            page.mouse.move(box["x"] + box["width"] * (x + 0.5) / 64, box["y"] + box["height"] * (y + 0.5) / 64)
+            act()
+    drawn = Regions.parse(page.locator(".regions").inner_text().split()[1::2])
+    assert drawn.shapes["disc1"] == pytest.approx((30, 20, 5), abs=0.5)
+    assert drawn.line((64, 64)) == pytest.approx((10, 12, 63, 12), abs=0.5)
     assert requests == [report.as_uri()]
+
+
+def test_the_page_shows_what_each_method_gave_when_it_gave_it(beating, page, tmp_path):
+    raw, report = saved(beating, tmp_path, n_spokes=120), tmp_path / "r.html"
+    request = Request(raw, ["gridding", "lalm+Lalm.every=4"], with_costs=False, max_shown_pixels=2 * 10 * 64**2)
+    (case,) = compare_scan(request)
+    case.players[0].delays_s = [0, 0.05]
+    write_report([[case]], report)
+    page.emulate_media(reduced_motion="reduce")
+    page.goto(report.as_uri())
+    expect(page.get_by_text("only frames 3 to 12 of 12 are shown")).to_be_visible()
+    slider, (gridding, lalm) = page.get_by_label("Frame", exact=True), page.locator("canvas").all()
+
+    def at(frame, pane):
+        slider.fill(str(frame - 3))
+        return seen(pane)[2:-2, 2:-2]
+
+    assert not at(3, lalm).any()
+    assert np.array_equal(fourth := at(4, lalm), at(7, lalm))
+    assert not np.array_equal(fourth, at(8, lalm))
+    expect(page.locator("output")).to_contain_text("0.26 s")  # spoke 79, at a TR of 3.35 ms
+    page.get_by_label("Delay each movie").check()
+    assert np.array_equal(fourth, at(9, lalm))
+
+    (image,) = peers.images(beating.readouts()[:90], "gridding")[-1:]
+    pixels, box = unscaled(image)[0], gridding.bounding_box()
+    for x, y in (5, 32), (44, 20):
+        gridding.hover(position={"x": box["width"] * (x + 0.5) / 64, "y": box["height"] * (y + 0.5) / 64})
+        expect(probe := page.locator(".kp-readout").first).to_contain_text(f"({x}, {y})")
+        assert float(probe.inner_text().split()[-1]) == pytest.approx(pixels[y, x], abs=0.005 * float(pixels.max()))
+
+    page.set_viewport_size({"width": 690, "height": 1000})  # A4, within its margins
+    page.emulate_media(media="print")
+    expect(page.get_by_role("button")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 690
+    assert seen(lalm).std() > 20
 
 
 def test_a_mapping_cohort_goes_on_past_a_bad_file(tmp_path, monkeypatch, capsys):
@@ -203,14 +261,14 @@ def test_a_mapping_cohort_goes_on_past_a_bad_file(tmp_path, monkeypatch, capsys)
     for scan in "Scan 1", "Scan 3":
         assert values[scan, "pgds_t2", "psnr_db"] > values[scan, "pgds_t2+recipe=dds", "psnr_db"]
         assert values[scan, "pgds_t2", "T2 in lv, mean, ms"] == pytest.approx(200, rel=0.15)
-    assert all(text in page for text in ("Scan 2 failed", "Friedman", "Bland-Altman"))
+    assert all(text in page for text in ("Scan 2 failed", "Too few people", "Bland-Altman"))
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("compare RAW -o r.pdf", "must end in .html"),
-        ("compare RAW -o r.html", "XD-GRASP needs 4 s"),
+        ("compare RAW --subjects a b -o r.html", "a label for each scan"),
         ("compare RAW -c compare -o r.html", "several methods"),
         ("compare RAW -c lalm lalm -o r.html", "a name of its own"),
         ("compare RAW --region a=1 -o r.html", "neither NAME=x,y,radius"),
