@@ -8,12 +8,14 @@ from typing import Any
 
 import ismrmrd
 
+from ..mrd.image_attributes import AGE_MS, numbers_in
 from ..streams.watchers import Watcher
-from .pictures import MAX_PANES, Encoded, Picture, Slot, numbers_in, sheet_title
+from .pictures import MAX_PANES, Encoded, Picture, Slot, sheet_title
 from .source import Source, Wish
 
 MAX_ENDED_SCANS = 3  # so that maps can be looked at after the next scan has begun
 MOVING_S = 1.5  # since its last image, for a scan to keep the screen; the page calls any older image old
+MAX_SHEETS = 1024  # of one scan; each browser is sent their list
 MAX_BYTES = 512 << 20  # of all images here: the maps and contrasts of 128 slices of 256 x 256
 
 
@@ -72,7 +74,7 @@ class Board(Source, Watcher):
             self._n_bytes += image.data.nbytes
             if not slot.is_still and len(sheet) > MAX_PANES:
                 self._unpin(sheet, [next(iter(sheet))])
-            is_cut = self._n_bytes > MAX_BYTES and self._make_room(scan)
+            is_cut = (self._n_bytes > MAX_BYTES or len(sheets) > MAX_SHEETS) and self._make_room(scan)
         if is_cut:
             self.notice(scan, "the page has no room for this scan's first slices; see them with `kostal view`")
         self._announce()
@@ -111,7 +113,7 @@ class Board(Source, Watcher):
         """Ended scans go first, then this one's oldest slices. Return whether any of those had to."""
         self._drop_ended(0)
         sheets, is_cut = self._scans[scan].sheets, False
-        while self._n_bytes > MAX_BYTES and len(sheets) > 1:
+        while len(sheets) > (1 if self._n_bytes > MAX_BYTES else MAX_SHEETS):
             sheet, is_cut = sheets.pop(next(iter(sheets))), True
             self._unpin(sheet, list(sheet))
         return is_cut
@@ -145,11 +147,8 @@ class Board(Source, Watcher):
     def frames(self, wish: Wish, max_bytes: int) -> list[Encoded]:
         with self._lock:
             sheets = self._scans[wish.scan].sheets if wish.scan in self._scans else {}
-            unseen = (
-                [each for each in sheets[wish.sheet].values() if each.serial > wish.n_seen]
-                if wish.sheet in sheets
-                else []
-            )
+            sheet = {} if wish.sheet is None else sheets.get(wish.sheet, {})
+            unseen = [each for each in sheet.values() if each.serial > wish.n_seen]
         frames = []
         while unseen and max_bytes > 0:
             pinned = unseen.pop(0)
@@ -160,7 +159,7 @@ class Board(Source, Watcher):
 
     def _described(self, pinned: _Pinned, scan: int) -> Encoded:
         description, codes = self._encoded(partial(Picture.of, pinned.image), scan)
-        slot, age_ms = pinned.slot, numbers_in(pinned.image.meta, "KOSTAL_AgeMs")
+        slot, age_ms = pinned.slot, numbers_in(pinned.image.meta, AGE_MS)
         description |= {"pane": slot.pane, "title": slot.title, "step": slot.set << 16 | slot.contrast}
         description |= {"serial": pinned.serial, "at": pinned.time_s, "ageMs": age_ms[0] if age_ms else None}
         return Encoded(description, codes)

@@ -86,6 +86,7 @@ class Conversation:
             self._stirred.clear()
             wish, head = self._wish, dict[str, Any]()
             source.listen(self._listener)  # before looking, or news could slip through
+            favourite = source.favourite(wish.scan)  # before the status, which must know that scan
             if self._revision != source.revision:
                 self._revision = source.revision
                 head["status"] = source.status() | self._greeting
@@ -93,7 +94,7 @@ class Conversation:
             if head or frames or wish is not self._answered or time.monotonic() >= due:
                 self._answered = wish
                 source.forget(self._listener)
-                head |= {"scan": wish.scan, "sheet": wish.sheet, "favourite": source.favourite(wish.scan)}
+                head |= {"scan": wish.scan, "sheet": wish.sheet, "favourite": favourite}
                 return _packed(head | self._request, frames)
             heartbeat = asyncio.get_running_loop().call_later(due - time.monotonic(), self._stirred.set)
             await self._stirred.wait()

@@ -1,6 +1,5 @@
 """What the page is told of an image, and where it shows it. Only numbers and our own words: never a header's text."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,7 +11,7 @@ from matplotlib import colormaps
 
 from ..formats.map_picture import COLOURS
 from ..formats.player import appearance, quantised
-from ..mrd.image_attributes import gain_of, is_of_mapping, role_of, unit_of, window_of
+from ..mrd.image_attributes import gain_of, is_of_mapping, numbers_in, role_of, unit_of, window_of
 from ..mri.arrays import Array
 
 # The roles that the page knows, in its order. Any other is shown as a plain image.
@@ -24,8 +23,8 @@ TITLES = {
     "T2SD": "T2 SD",
     "T1RHOSD": "T1\N{GREEK SMALL LETTER RHO} SD",
     "MISFIT": "Misfit",
-    "Image": "Contrasts",
-    "MOCO": "Registered contrasts",
+    "Image": "Images",
+    "MOCO": "Registered images",
     "MASK": "Mask",
 }
 COLOURED_ROLES = TITLES.keys() - {"Image", "MOCO", "MASK"}
@@ -94,14 +93,6 @@ def sheet_title(sheet: tuple[int, ...]) -> str:
         return "Planes"
     repetition, phase, slice_ = sheet
     return _listed(f"Slice {slice_}", *_counters(phase=phase, repetition=repetition))
-
-
-def numbers_in(meta: Mapping[str, Any], key: str) -> list[float]:
-    """None, unless all are finite numbers."""
-    with contextlib.suppress(TypeError, ValueError):
-        if key in meta and np.isfinite(numbers := np.ravel(meta[key]).astype(float)).all():
-            return numbers.tolist()
-    return []
 
 
 @cache

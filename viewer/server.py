@@ -38,7 +38,9 @@ class _Site:
         application = web.Application(middlewares=[self._guard])
         application.add_routes([web.get("/socket", self._socket), *(web.get(name, self._file) for name in self._files)])
         application.on_response_prepare.append(self._add_headers)
-        runner = web.AppRunner(application, access_log=None, logger=_UNHEARD, shutdown_timeout=CLOSE_S)
+        runner = web.AppRunner(
+            application, access_log=None, logger=_UNHEARD, keepalive_timeout=SILENCE_S, shutdown_timeout=CLOSE_S
+        )
         await runner.setup()
         await web.SockSite(runner, listener).start()
         await asyncio.wrap_future(stop)

@@ -14,7 +14,12 @@ from kostal.viewer.board import Board
 from kostal.viewer.server import serving_page
 
 _CLOCK = """
-window.clock = { running: 0, asleep: 0 };
+window.clock = { running: 0, asleep: 0, requests: 0 };
+const { send } = WebSocket.prototype;
+WebSocket.prototype.send = function (text) {
+    clock.requests += "time" in JSON.parse(text);
+    send.call(this, text);
+};
 performance.now = () => clock.running;
 Date.now = () => 1.8e12 + clock.running + clock.asleep;
 """
@@ -88,6 +93,8 @@ class Room:
     def wait(self, seconds, hand="running"):
         self.page.evaluate(f"clock.{hand} += {1000 * seconds}")
         self.time_s += seconds
+        # A request that was under way has a time from before on one clock, and from after on the other.
+        self.page.wait_for_function("count => clock.requests > count", arg=self.page.evaluate("clock.requests"))
 
     def show(self, level, plane=0, scan=1, **meta):
         self.board.image(scan, image(level, plane, **meta))

@@ -118,6 +118,14 @@ def test_the_history_can_be_frozen_stepped_through_and_saved(room, page, tmp_pat
     room.show(30)
     press(page, "ArrowLeft")
     expect(page.locator("output")).to_contain_text("1 of 1")
+    press(page, "Space")
+    for level, plane in (60, 1), (90, 0):  # planes that take turns are stepped in turn
+        room.wait(0.1)
+        room.show(level, plane)
+    press(page, "ArrowLeft")
+    expect(page.locator("output")).to_contain_text("2 of 3")
+    expect_grey(page, 30)
+    expect_grey(page, 60, 1)
 
 
 def test_window_zoom_pan_and_ruler_by_mouse_and_by_keys(room, page):
@@ -194,7 +202,7 @@ def test_maps_wait_behind_a_live_scan_and_give_milliseconds(room, page):
 
     tab.click()
     room.expect("Maps")
-    expect(page.locator(".kp-title")).to_have_text(["T2", "Contrasts"])
+    expect(page.locator(".kp-title")).to_have_text(["T2", "Images"])
     expect(page.locator(".kp-unit")).to_have_text("ms")
     expect(page.locator(".kp-tick").last).to_have_text("120")
     assert colour(page) == pytest.approx(cm.navia(0.75, bytes=True)[:3], abs=3)
@@ -221,16 +229,17 @@ def test_messages_stay_text_and_the_page_outlives_its_server(page):
         room.open()
         room.board.began(1, "<i>mine</i>")
         room.show(100)
-        room.board.notice(1, "<img src=x> fell behind")
+        for count in 3, 4:
+            room.board.notice(1, f"<img src=x> fell {count} behind")
         room.board.failed(1, "No space left on device: '/data/Doe Jane/1.h5'")
         room.board.ended(1)
         room.expect("Failed")
-        texts = ["No space left on device: …", "<img src=x> fell behind"]
+        texts = ["No space left on device: …", "<img src=x> fell 4 behind"]
         expect(page.locator("#notices span")).to_have_text(texts)
         expect(page.locator("nav")).to_contain_text("<i>mine</i>")
         page.get_by_label("Dismiss").first.click()
         expect(page.locator("#notices span")).to_have_text(texts[1:])
-        page.get_by_role("button", name="Messages (2)").click()
+        page.get_by_role("button", name="Messages (3)").click()
         expect(page.get_by_role("listitem")).to_contain_text(texts)
         press(page, "Escape")
     room.expect("No connection")

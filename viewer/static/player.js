@@ -14,7 +14,8 @@
 //   wholePage  false: keys, the wheel and fingers act only once the player has been clicked or has the focus.
 //
 // Time
-//   play(), pause(), toggle(), seek(seconds), step(frames); `time`, `playing`; `times` and `index`, of the longest movie.
+//   play(), pause(), toggle(), seek(seconds), `time` and `playing`.
+//   goTo(index), step(frames), `index` and `times` count the frames of the longest movie.
 //   Each pane shows its movie's latest frame whose time has come, and black before the first.
 //
 // Events, on the player: player.addEventListener("frame", ({ detail }) => ...)
@@ -37,12 +38,16 @@
 // A packed movie is JSON
 //   title, times (s), width, height; window [centre, width]; unit; pixelMm [x, y] or null;
 //   directions { left, right, top, bottom } or null; colours, base64 of 256 x RGB, or null for grey;
-//   offset, slope and codes. A value is offset + slope * (code - 1), and code 0 has none. The 16-bit codes of all frames
-//   are each taken less the one before, split into all low bytes and all high bytes, deflated, and written as base64.
+//   offset, slope and codes. A value is offset + slope * (code - 1), and code 0 has none. Each 16-bit code is taken
+//   less the one before. Then all low bytes and all high bytes are deflated, and written as base64.
 (() => {
   const TOOLS = {
-    window: ["Window", "w"], pan: ["Pan", "p"], zoom: ["Zoom", "z"],
-    line: ["Ruler", "r"], disc: ["Region", "o"], point: ["Point", "t"],
+    window: ["Window", "w"],
+    pan: ["Pan", "p"],
+    zoom: ["Zoom", "z"],
+    line: ["Ruler", "r"],
+    disc: ["Region", "o"],
+    point: ["Point", "t"],
   };
   const SPEEDS = { 1: "1 ×", 0.5: "½ ×", 0.25: "¼ ×" };
   const MAX_TICK_S = 0.25; // a longer wait for the browser was a hidden tab, in which the movie rests
@@ -50,7 +55,8 @@
 
   // The last of the ordered `times` that is not after `time`, or -1.
   const latest = (Kostal.latest = (times, time) => {
-    let low = 0, high = times.length;
+    let low = 0,
+      high = times.length;
     while (low < high) {
       const middle = (low + high) >> 1;
       if (times[middle] <= time) low = middle + 1;
@@ -75,7 +81,8 @@
     #toolButtons = new Map();
 
     static async create(parent, packedMovies, { autoplay = true, ...options } = {}) {
-      const movies = await Promise.all(packedMovies.map(Kostal.unpack)), player = new this(parent, options);
+      const movies = await Promise.all(packedMovies.map(Kostal.unpack)),
+        player = new this(parent, options);
       player.setMovies(movies);
       player.seek(Math.max(...movies.map(movie => movie.times[0])));
       if (autoplay && !matchMedia("(prefers-reduced-motion: reduce)").matches) player.play();
@@ -117,7 +124,7 @@
       this.addButton(group, "‹", "ArrowLeft", () => this.step(-1)).ariaLabel = "Previous frame";
       this.addButton(group, "›", "ArrowRight", () => this.step(1)).ariaLabel = "Next frame";
       this.slider = Object.assign(element("input", "", group), { type: "range", min: 0, ariaLabel: "Frame" });
-      this.slider.oninput = () => this.step(this.slider.valueAsNumber - this.index);
+      this.slider.oninput = () => this.goTo(this.slider.valueAsNumber);
       this.position = Object.assign(element("output", "kp-position", group), { ariaLive: "off" });
       this.speed = Object.assign(element("select", "", group), { ariaLabel: "Speed" });
       this.speed.append(...Object.entries(SPEEDS).map(([value, label]) => new Option(label, value)));
@@ -126,7 +133,10 @@
     #addTools(tools) {
       const group = (this.tools = element("div", "kp-tools", this.bar));
       for (const tool of tools) {
-        this.#toolButtons.set(tool, this.addButton(group, ...TOOLS[tool], () => this.choose(tool)));
+        this.#toolButtons.set(
+          tool,
+          this.addButton(group, ...TOOLS[tool], () => this.choose(tool)),
+        );
       }
       this.choose(tools[0]);
       this.addButton(group, "Clear", "Delete", () => {
@@ -142,7 +152,8 @@
       const pressesControl = target.closest("button, a, summary") && (key === " " || key === "Enter");
       if (event.ctrlKey || event.metaKey || event.altKey || pressesControl || target.closest("select, dialog")) return;
       // Keys go to the pane that has the focus, or else to each view.
-      const shown = this.panes.filter(pane => pane.frame && pane.scale), focused = shown.filter(pane => pane.canvas === target);
+      const shown = this.panes.filter(pane => pane.frame && pane.scale),
+        focused = shown.filter(pane => pane.canvas === target);
       const panes = focused.length ? focused : [...new Map(shown.toReversed().map(pane => [pane.view, pane])).values()];
       const act = this.keys.get(key.length > 1 ? key : key.toLowerCase());
       if (panes.filter(pane => Kostal.pressKey(pane, event)).length) event.preventDefault();
@@ -214,9 +225,13 @@
       setText(this.position, `${this.index + 1} of ${this.times.length} · ${this.time.toFixed(2)} s`);
     }
 
-    step(frames) {
+    goTo(index) {
       this.pause();
-      if (this.times.length) this.seek(this.times[Kostal.clamp(this.index + frames, 0, this.times.length - 1)]);
+      if (this.times.length) this.seek(this.times[Kostal.clamp(index, 0, this.times.length - 1)]);
+    }
+
+    step(frames) {
+      this.goTo(this.index + frames);
     }
 
     play() {
@@ -243,7 +258,8 @@
 
     // Moves on by `seconds`, and starts again at the end.
     advance(seconds) {
-      const [start, end] = this.span, time = this.time + seconds;
+      const [start, end] = this.span,
+        time = this.time + seconds;
       this.seek(time < end ? time : start + ((time - start) % (end - start) || 0));
     }
 

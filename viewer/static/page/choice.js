@@ -25,7 +25,9 @@ export class Choice {
 
   // `favourite` is the number of the scan that the server would show.
   update(status, favourite) {
-    const before = this.#status, { scans } = (this.#status = status), newest = scans.findLast(scan => scan.sheets.length)?.id;
+    const before = this.#status,
+      { scans } = (this.#status = status),
+      newest = scans.findLast(scan => scan.sheets.length)?.id;
     if (status.run !== before.run) [this.scan, this.#picked, this.#newest] = [null, null, 0];
     if (newest > this.#newest) [this.#picked, this.#newest] = [null, newest];
     const scan = scans.find(({ id }) => id === this.#picked) ?? scans.find(({ id }) => id === favourite) ?? null;
@@ -44,7 +46,8 @@ export class Choice {
   }
 
   #show() {
-    const { scans, mode } = this.#status, sheets = this.scan?.sheets ?? [];
+    const { scans, mode } = this.#status,
+      sheets = this.scan?.sheets ?? [];
     if (String(sheets.map(sheet => sheet.title)) !== String([...this.list.options].map(option => option.text))) {
       this.list.replaceChildren(...sheets.map(sheet => new Option(sheet.title)));
     }

@@ -1,10 +1,12 @@
 // Seconds that never run backward, and that go on while the device sleeps, as performance.now() may not.
 const MIN_SLEEP_MS = 100; // less is the two clocks' rounding
 
-let lead = Date.now() - performance.now(), slept = 0;
+let lead = Date.now() - performance.now(),
+  slept = 0;
 
 export function now() {
-  const running = performance.now(), gained = Date.now() - running - lead;
+  const running = performance.now(),
+    gained = Date.now() - running - lead;
   if (Math.abs(gained) > MIN_SLEEP_MS) {
     lead += gained;
     slept += Math.max(0, gained);

@@ -1,5 +1,5 @@
 // The last seconds of each plane of a running scan, or the stills of one slice, as the player's movies.
-const HISTORY_S = 10;
+export const HISTORY_S = 10;
 const MAX_BYTES = 128 * 2 ** 20; // 10 s of 384 x 384 fit; a tablet has no more to spare
 const MAX_PLANES = 16; // as on the server
 const STILL_S = 0.25; // for each contrast, if they are played
@@ -15,12 +15,14 @@ export class History {
   }
 
   add(frame) {
-    const key = String(frame.pane), track = this.#tracks.get(key) ?? { pane: frame.pane, title: frame.title, frames: [] };
+    const key = String(frame.pane),
+      track = this.#tracks.get(key) ?? { pane: frame.pane, title: frame.title, frames: [] };
     this.#tracks.delete(key);
     this.#tracks.set(key, track);
     if (this.still) {
       track.frames = [...track.frames.filter(({ step }) => step !== frame.step), frame].sort((a, b) => a.step - b.step);
-    } else if (frame.serial !== track.frames.at(-1)?.serial) { // a new connection brings the newest again
+    } else if (frame.serial !== track.frames.at(-1)?.serial) {
+      // a new connection brings the newest again
       track.frames.push(frame);
       this.#bytes += frame.codes.byteLength;
       this.#trim(frame.at);

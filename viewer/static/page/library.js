@@ -6,6 +6,7 @@ const MAX_ASKED = 32;
 export class Library {
   #frames = new Map(); // the most recently fetched last
   #bytes = 0;
+  #largest = 1;
   #clip = [];
 
   add(frame) {
@@ -13,7 +14,9 @@ export class Library {
     if (this.#frames.has(key)) return;
     this.#frames.set(key, frame);
     this.#bytes += frame.codes.byteLength;
-    this.#clip = this.#clip.filter(wanted => String(wanted.key) !== key || wanted.resolve(frame));
+    this.#largest = Math.max(this.#largest, frame.codes.byteLength);
+    this.#clip.filter(wanted => String(wanted.key) === key).forEach(wanted => wanted.resolve(frame));
+    this.#clip = this.#clip.filter(wanted => String(wanted.key) !== key);
     for (const [oldKey, old] of this.#frames) {
       if (this.#bytes <= MAX_BYTES) break;
       this.#frames.delete(oldKey);
@@ -32,12 +35,18 @@ export class Library {
 
   // What the movies lack at `time`, and soon after. At their end, that is their start.
   missing(movies, time) {
+    // Any more would push each other out.
+    const room = Math.max(1, Math.floor(MAX_BYTES / 2 / this.#largest / movies.length));
     const wanted = movies.flatMap(({ id, times, frameAt }) => {
-      const first = Math.max(0, Kostal.latest(times, time)), last = Kostal.latest(times, time + AHEAD_S);
-      const count = Math.min(times.length, MAX_ASKED, last === times.length - 1 ? MAX_ASKED : last - first + 2);
-      return Array.from({ length: count }, (_, turn) => ({ turn, key: [id, (first + turn) % times.length] }))
-        .filter(({ key }) => !frameAt(key[1]));
+      const first = Math.max(0, Kostal.latest(times, time)),
+        last = Kostal.latest(times, time + AHEAD_S);
+      const count = Math.min(times.length, room, MAX_ASKED, last === times.length - 1 ? MAX_ASKED : last - first + 2);
+      return Array.from({ length: count }, (_, turn) => ({ turn, key: [id, (first + turn) % times.length] })).filter(
+        ({ key }) => !frameAt(key[1]),
+      );
     });
-    return [...this.#clip, ...wanted.sort((one, other) => one.turn - other.turn)].slice(0, MAX_ASKED).map(({ key }) => key);
+    return [...this.#clip, ...wanted.sort((one, other) => one.turn - other.turn)]
+      .slice(0, MAX_ASKED)
+      .map(({ key }) => key);
   }
 }

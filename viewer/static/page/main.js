@@ -14,14 +14,18 @@ import { putOffVeil } from "./veil.js";
 const REFRESH_MS = 200; // of the states, while no image comes
 const FIGURES_MS = 500; // any faster could not be read
 
-const deck = new Deck(document.querySelector("main")), library = new Library();
+const deck = new Deck(document.querySelector("main")),
+  library = new Library();
 const choice = new Choice(deck, () => {
   deck.thaw();
   choose();
   link.send();
 });
-const link = new Link(wish, receive), page = { deck, link, status: null, scan: null };
-let history = null, favourite = 0, shown = "";
+const link = new Link(wish, receive),
+  page = { deck, link, status: null, scan: null };
+let history = null,
+  favourite = 0,
+  shown = "";
 
 const nameOf = (scan, sheet) => `${page.status.run} ${scan} ${sheet}`;
 const chosen = () => nameOf(choice.scan?.id, choice.sheet?.key);
@@ -29,7 +33,7 @@ const chosen = () => nameOf(choice.scan?.id, choice.sheet?.key);
 // A hidden tab asks for no images, and so costs the scan nothing.
 function wish() {
   const frames = page.status?.mode === "saved" ? library.missing(deck.movies, deck.wantedTime) : [];
-  return { scan: choice.scan?.id ?? 0, sheet: document.hidden ? null : choice.sheet?.key ?? null, frames };
+  return { scan: choice.scan?.id ?? 0, sheet: document.hidden ? null : (choice.sheet?.key ?? null), frames };
 }
 
 function present(movies, mode) {
@@ -50,7 +54,8 @@ function choose() {
 }
 
 function receive(reply) {
-  const { status, frames } = reply, before = page.status ?? status;
+  const { status, frames } = reply,
+    before = page.status ?? status;
   [page.status, favourite] = [status ?? before, reply.favourite];
   const isOtherFile = before.mode === "saved" && page.status.run !== before.run;
   if (page.status.edition !== before.edition || page.status.mode !== before.mode || isOtherFile) location.reload();
@@ -67,7 +72,8 @@ function receive(reply) {
   refresh();
 }
 
-let request = 0, figuresDue = true;
+let request = 0,
+  figuresDue = true;
 // With the next pictures, so that words and pictures change together.
 function refresh() {
   request ||= requestAnimationFrame(() => {
@@ -79,14 +85,21 @@ function refresh() {
 
 setInterval(refresh, REFRESH_MS);
 setInterval(() => (figuresDue = true), FIGURES_MS);
+// Only a page on localhost or HTTPS may keep the screen on.
+const keepAwake = () => navigator.wakeLock?.request().catch(() => {});
+keepAwake();
 document.addEventListener("visibilitychange", () => {
+  // A hidden tab's title would go out of date.
+  if (document.hidden) document.title = "kostal";
+  else keepAwake();
   link.send();
   refresh();
 });
 deck.addEventListener("mode", refresh);
 deck.addEventListener("lacking", () => link.send());
 
-const more = Kostal.element("div", "kp-tools", deck.bar), help = document.getElementById("help");
+const more = Kostal.element("div", "kp-tools", deck.bar),
+  help = document.getElementById("help");
 const devices = deck.addButton(more, "Devices", "d", () => {
   devices.ariaPressed = devices.ariaPressed !== "true";
   deck.redraw();
@@ -97,11 +110,15 @@ deck.overlay = (context, pane) => drawFindings(context, pane, devices.ariaPresse
 const save = deck.addButton(more, "Save", "s", async () => {
   if (save.disabled || !deck.panes.some(pane => pane.frame)) return;
   Object.assign(save, { disabled: true, textContent: "Saving…" });
-  const label = await saveClip(deck).then(() => "Save", () => "Not saved");
+  const label = await saveClip(deck).then(
+    () => "Save",
+    () => "Not saved",
+  );
   Object.assign(save, { disabled: false, textContent: label });
 });
 if (document.fullscreenEnabled) {
-  const toggle = () => (document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen());
+  const toggle = () =>
+    document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen();
   deck.addButton(more, "Full screen", "f", toggle);
 }
 deck.addButton(more, "?", "?", () => help.showModal()).ariaLabel = "Help";

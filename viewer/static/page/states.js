@@ -4,9 +4,19 @@ import { bornAt, freshnessOf } from "./freshness.js";
 
 const { element, setText } = Kostal;
 const WORDS = {
-  connecting: "Connecting", disconnected: "No connection", starting: "Starting", waiting: "Waiting",
-  live: "Live", late: "Late", old: "Not live", replay: "Replay", frozen: "Frozen", ended: "Ended", failed: "Failed",
-  maps: "Maps", saved: "Saved",
+  connecting: "Connecting",
+  disconnected: "No connection",
+  starting: "Starting",
+  waiting: "Waiting",
+  live: "Live",
+  late: "Late",
+  old: "Not live",
+  replay: "Replay",
+  frozen: "Frozen",
+  ended: "Ended",
+  failed: "Failed",
+  maps: "Maps",
+  saved: "Saved",
 };
 const BANNERS = { late: "Late", old: "Old", disconnected: "Old", frozen: "Frozen", ended: "Ended", failed: "Stopped" };
 const [word, detail] = ["state", "detail"].map(id => document.getElementById(id));
@@ -28,7 +38,10 @@ function judgeRunning({ status, deck }, planes) {
   if (!deck.movies.length) return ["waiting", "A scan has begun, and has no images yet"];
   if (deck.still) return ["maps", "The scan is still being reconstructed"];
   if (planes.every(plane => plane.state === "old")) {
-    return ["old", `The newest image is ${duration(now() - Math.max(...deck.panes.map(pane => bornAt(pane.frame))))} old`];
+    return [
+      "old",
+      `The newest image is ${duration(now() - Math.max(...deck.panes.map(pane => bornAt(pane.frame))))} old`,
+    ];
   }
   if (some("late")) return ["late", "Images arrive late"];
   if (status.mode === "replay") return ["replay", "A recorded scan, reconstructed at its own pace"];
@@ -45,14 +58,18 @@ function judge(page, planes) {
   if (!link.connected) return ["disconnected", `The server last answered ${ago(now() - link.heardAt)}`];
   if (status.mode === "saved") return judgeSaved(deck);
   if (deck.mode === "frozen") {
-    return ["frozen", `These pictures are ${status.mode === "live" && deck.scan !== scan?.id ? `of scan ${deck.scan}, and ` : ""}not live`];
+    const whose = status.mode === "live" && deck.scan !== scan?.id ? `of scan ${deck.scan}, and ` : "";
+    return ["frozen", `These pictures are ${whose}not live`];
   }
   if (!status.ready) return ["starting", "Loading the networks; the first start takes a minute"];
   if (!scan) return ["waiting", "Ready for a scan"];
   if (scan.failed) return ["failed", "The scan stopped with an error"];
   // A replay starts again at once.
-  if (scan.endedAt === null || (status.mode === "replay" && planes.some(plane => plane.state !== "old"))) return judgeRunning(page, planes);
-  const next = status.scans.some(({ id, endedAt }) => id > scan.id && endedAt === null) ? ", and another has begun" : "";
+  if (scan.endedAt === null || (status.mode === "replay" && planes.some(plane => plane.state !== "old")))
+    return judgeRunning(page, planes);
+  const next = status.scans.some(({ id, endedAt }) => id > scan.id && endedAt === null)
+    ? ", and another has begun"
+    : "";
   return [deck.still ? "maps" : "ended", `The scan ended ${ago(link.secondsSince(scan.endedAt))}${next}`];
 }
 
@@ -63,17 +80,21 @@ function stateOfPane({ deck, status }, pageState, plane) {
 }
 
 function describe(pane, state, plane, figuresDue) {
-  const { frame, movie } = pane, isFlowing = FLOWING.includes(state);
+  const { frame, movie } = pane,
+    isFlowing = FLOWING.includes(state);
   pane.figures ??= element("span", "figures", pane.caption);
   pane.banner ??= element("strong", "banner", pane.screen);
   pane.element.classList.toggle("misfit", Boolean(frame?.misfit));
   if (isFlowing && !figuresDue && state === pane.element.dataset.state) return;
   const age = frame && state !== "still" ? duration(isFlowing ? plane.delay : now() - bornAt(frame)) : "";
-  const rate = isFlowing ? plane.rate : movie.timed && !pane.player.still && (movie.times.length - 1) / movie.times.at(-1);
+  const rate = isFlowing
+    ? plane.rate
+    : movie.timed && !pane.player.still && (movie.times.length - 1) / movie.times.at(-1);
   const figures = [
-    rate && `${rate.toFixed(rate < 10 ? 1 : 0)} fps`,
+    rate && `${Number(rate.toPrecision(2))} fps`,
     age && !(isFlowing && frame.ageMs === null) && `age ${age}`,
-    typeof frame?.error === "number" && `fit error ${frame.error.toFixed(frame.error < 1 ? 2 : frame.error < 10 ? 1 : 0)}`,
+    typeof frame?.error === "number" &&
+      `fit error ${frame.error.toFixed(frame.error < 1 ? 2 : frame.error < 10 ? 1 : 0)}`,
   ];
   setText(pane.figures, figures.filter(Boolean).join("   "));
   setText(pane.banner, state in BANNERS ? [BANNERS[state], age].filter(Boolean).join(" · ") : "");
@@ -82,7 +103,8 @@ function describe(pane, state, plane, figuresDue) {
 
 // Returns the time until which that will hold, if nothing more arrives.
 export function showStates(page, figuresDue) {
-  const { deck } = page, planes = deck.mode === "following" ? deck.movies.map(movie => freshnessOf(movie, now())) : [];
+  const { deck } = page,
+    planes = deck.mode === "following" ? deck.movies.map(movie => freshnessOf(movie, now())) : [];
   const [state, sentence] = judge(page, planes);
   setState(document.body, state);
   setText(word, WORDS[state]);
@@ -90,5 +112,7 @@ export function showStates(page, figuresDue) {
   if (!deck.panes.length) deck.grid.dataset.empty = sentence;
   if (!document.title.startsWith(WORDS[state])) document.title = `${WORDS[state]} · kostal`;
   deck.panes.forEach((pane, i) => describe(pane, stateOfPane(page, state, planes[i]), planes[i], figuresDue));
-  return FLOWING.includes(state) ? Math.min(...planes.filter(plane => plane.state !== "old").map(plane => plane.oldAt)) : Infinity;
+  return FLOWING.includes(state)
+    ? Math.min(...planes.filter(plane => plane.state !== "old").map(plane => plane.oldAt))
+    : Infinity;
 }

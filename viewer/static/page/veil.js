@@ -4,7 +4,8 @@ const GRACE_S = 0.25; // for the script to mark the pictures itself
 const FALL_S = 0.05;
 
 const veil = document.getElementById("veil");
-let animation, fallsAt = Infinity;
+let animation,
+  fallsAt = Infinity;
 
 export function putOffVeil(seconds) {
   // A new animation for each frame would be wasted.
@@ -13,6 +14,7 @@ export function putOffVeil(seconds) {
   fallsAt = document.timeline.currentTime / 1000 + seconds;
   animation?.cancel();
   if (seconds === Infinity) return;
-  const wait = Math.max(0, seconds) + GRACE_S, frames = [{ opacity: 0 }, { opacity: 0, offset: wait / (wait + FALL_S) }, { opacity: 1 }];
+  const wait = Math.max(0, seconds) + GRACE_S,
+    frames = [{ opacity: 0 }, { opacity: 0, offset: wait / (wait + FALL_S) }, { opacity: 1 }];
   animation = veil.animate(frames, { duration: 1000 * (wait + FALL_S), fill: "forwards" });
 }

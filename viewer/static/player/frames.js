@@ -4,7 +4,8 @@ globalThis.Kostal = {};
 
 (() => {
   const bytesOf = text => {
-    const characters = atob(text), bytes = new Uint8Array(characters.length);
+    const characters = atob(text),
+      bytes = new Uint8Array(characters.length);
     for (let i = 0; i < bytes.length; i++) bytes[i] = characters.charCodeAt(i);
     return bytes;
   };
@@ -12,7 +13,8 @@ globalThis.Kostal = {};
   Kostal.unpack = async ({ codes: text, title, times, ...shared }) => {
     const inflated = new Blob([bytesOf(text)]).stream().pipeThrough(new DecompressionStream("deflate"));
     const bytes = new Uint8Array(await new Response(inflated).arrayBuffer());
-    const codes = new Uint16Array(bytes.length / 2), size = shared.width * shared.height;
+    const codes = new Uint16Array(bytes.length / 2),
+      size = shared.width * shared.height;
     for (let i = 0, code = 0; i < codes.length; i++) {
       codes[i] = code = (code + bytes[i] + (bytes[codes.length + i] << 8)) & 0xffff;
     }
@@ -22,7 +24,8 @@ globalThis.Kostal = {};
 
   // Of the pixel nearest to (x, y); NaN where there is none.
   Kostal.valueAt = (frame, x, y) => {
-    const column = Math.round(x), row = Math.round(y);
+    const column = Math.round(x),
+      row = Math.round(y);
     if (column < 0 || row < 0 || column >= frame.width || row >= frame.height) return NaN;
     const code = frame.codes[row * frame.width + column];
     return code ? frame.offset + frame.slope * (code - 1) : NaN;
@@ -46,7 +49,8 @@ globalThis.Kostal = {};
   const palettes = new Map();
   Kostal.palette = colours => {
     if (!palettes.has(colours)) {
-      const table = colours && bytesOf(colours), rgba = new Uint8Array(1024).fill(255);
+      const table = colours && bytesOf(colours),
+        rgba = new Uint8Array(1024).fill(255);
       for (let i = 0; i < 256; i++) rgba.set(table ? table.subarray(3 * i, 3 * i + 3) : [i, i, i], 4 * i);
       palettes.set(colours, new Uint32Array(rgba.buffer));
     }
@@ -54,9 +58,12 @@ globalThis.Kostal = {};
   };
 
   Kostal.colour = (frame, [centre, width], imageData) => {
-    const { codes } = frame, pixels = new Uint32Array(imageData.data.buffer);
-    const palette = Kostal.palette(frame.colours), black = Kostal.palette(null)[0];
-    const gain = (255 * frame.slope) / width, base = 255 * ((frame.offset - frame.slope - centre) / width + 0.5) + 0.5;
+    const { codes } = frame,
+      pixels = new Uint32Array(imageData.data.buffer);
+    const palette = Kostal.palette(frame.colours),
+      black = Kostal.palette(null)[0];
+    const gain = (255 * frame.slope) / width,
+      base = 255 * ((frame.offset - frame.slope - centre) / width + 0.5) + 0.5;
     for (let i = 0; i < codes.length; i++) {
       const level = base + gain * codes[i];
       pixels[i] = codes[i] ? palette[level <= 0 ? 0 : level >= 255 ? 255 : level | 0] : black;

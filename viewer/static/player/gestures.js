@@ -2,7 +2,9 @@
 (() => {
   const DRAG_PX = 300; // a drag this long changes the window by its width, or the zoom by the factor e
   const MIN_SHAPE_PIXELS = 1; // anything smaller was a click
-  const KEY_PX = 24, KEY_ZOOM = 1.25, KEY_WINDOW = 0.1;
+  const KEY_PX = 24,
+    KEY_ZOOM = 1.25,
+    KEY_WINDOW = 0.1;
   const SHAPE_TOOLS = ["line", "disc", "point"];
   const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
   const WINDOW_KEYS = { "[": [-1, 0], "]": [1, 0], ",": [0, 1], ".": [0, -1] };
@@ -11,24 +13,30 @@
   const inside = (pane, point) => point.map((value, axis) => Kostal.clamp(value, 0, sides(pane)[axis] - 1));
   const pan = (pane, move) => pane.view.pan(...move.map((px, axis) => px / pane.scale[axis] / sides(pane)[axis]));
   const zoom = (pane, factor, at) =>
-    pane.view.zoomBy(factor, pane.toImage(at).map((value, axis) => (value + 0.5) / sides(pane)[axis]));
+    pane.view.zoomBy(
+      factor,
+      pane.toImage(at).map((value, axis) => (value + 0.5) / sides(pane)[axis]),
+    );
 
   // The shape that is being drawn is the view's `draft`.
   function begin(pane, point) {
-    const { view, player } = pane, from = inside(pane, point);
+    const { view, player } = pane,
+      from = inside(pane, point);
     view.shapes = [...view.shapes, (view.draft = { kind: player.tool, from, to: from, radius: 0 })];
     view.changed();
   }
 
   function extend(pane, point) {
-    const { draft } = pane.view, to = inside(pane, point);
+    const { draft } = pane.view,
+      to = inside(pane, point);
     if (draft.kind === "point") draft.from = to;
     Object.assign(draft, { to, radius: Math.hypot(to[0] - draft.from[0], to[1] - draft.from[1]) });
     pane.view.changed();
   }
 
   function finish(pane, keep = true) {
-    const { view, player } = pane, { draft } = view;
+    const { view, player } = pane,
+      { draft } = view;
     if (!draft) return;
     view.draft = null;
     keep &&= draft.kind === "point" || draft.radius >= MIN_SHAPE_PIXELS;
@@ -46,17 +54,30 @@
 
   function pinch(pane, before, after, other) {
     const gap = point => Math.max(1, Math.hypot(point[0] - other[0], point[1] - other[1]));
-    zoom(pane, gap(after) / gap(before), before.map((value, axis) => (value + other[axis]) / 2));
-    pan(pane, after.map((value, axis) => (value - before[axis]) / 2));
+    zoom(
+      pane,
+      gap(after) / gap(before),
+      before.map((value, axis) => (value + other[axis]) / 2),
+    );
+    pan(
+      pane,
+      after.map((value, axis) => (value - before[axis]) / 2),
+    );
   }
 
   Kostal.followPointers = pane => {
-    const { canvas, view, player } = pane, pointers = new Map();
+    const { canvas, view, player } = pane,
+      pointers = new Map();
     let tool, start;
-    const on = (type, act) => canvas.addEventListener(type, event => {
-      const { left, top } = canvas.getBoundingClientRect();
-      if (pane.frame && pane.scale) act(event, [event.clientX - left, event.clientY - top]);
-    }, { passive: false });
+    const on = (type, act) =>
+      canvas.addEventListener(
+        type,
+        event => {
+          const { left, top } = canvas.getBoundingClientRect();
+          if (pane.frame && pane.scale) act(event, [event.clientX - left, event.clientY - top]);
+        },
+        { passive: false },
+      );
     const probe = (at, hovered) => {
       [view.probe, pane.hovered] = [at && pane.toImage(at), hovered];
       view.changed();
@@ -94,8 +115,12 @@
   };
 
   function moveCursor(pane, step) {
-    const { view } = pane, from = view.probe ?? view.centre.map((part, axis) => part * sides(pane)[axis]);
-    view.probe = inside(pane, from.map((value, axis) => Math.round(value) + step[axis]));
+    const { view } = pane,
+      from = view.probe ?? view.centre.map((part, axis) => part * sides(pane)[axis]);
+    view.probe = inside(
+      pane,
+      from.map((value, axis) => Math.round(value) + step[axis]),
+    );
     pane.hovered = false;
     if (view.draft) extend(pane, view.probe);
     view.changed();
@@ -103,12 +128,17 @@
 
   // Whether the key means anything to a pane.
   Kostal.pressKey = (pane, { key, shiftKey }) => {
-    const { view, player } = pane, draws = SHAPE_TOOLS.includes(player.tool);
+    const { view, player } = pane,
+      draws = SHAPE_TOOLS.includes(player.tool);
     if (key === "+" || key === "=") view.zoomBy(KEY_ZOOM);
     else if (key === "-") view.zoomBy(1 / KEY_ZOOM);
     else if (key in WINDOW_KEYS) view.changeWindow(pane.frame, ...WINDOW_KEYS[key].map(sign => sign * KEY_WINDOW));
     else if (key in ARROWS && shiftKey && draws) moveCursor(pane, ARROWS[key]);
-    else if (key in ARROWS && shiftKey) pan(pane, ARROWS[key].map(sign => sign * KEY_PX));
+    else if (key in ARROWS && shiftKey)
+      pan(
+        pane,
+        ARROWS[key].map(sign => sign * KEY_PX),
+      );
     else if (key === "Enter" && draws) {
       moveCursor(pane, [0, 0]);
       const first = !view.draft;

@@ -72,7 +72,8 @@
       if (!this.#labels.has(names)) {
         this.#labels.set(names, element("span", `kp-label ${names.replace(/\S+/g, "kp-$&")}`, this.screen));
       }
-      const label = this.#labels.get(names), percent = part => `${(100 * part).toFixed(2)}%`;
+      const label = this.#labels.get(names),
+        percent = part => `${(100 * part).toFixed(2)}%`;
       this.#unused.delete(names);
       Kostal.setText(label, text);
       // In per cent, so that labels stay in place when a printer scales the canvas.
@@ -107,9 +108,12 @@
     }
 
     #drawFrame(context) {
-      const { frame, view } = this, window = view.windowOf(frame), sides = [frame.width, frame.height];
+      const { frame, view } = this,
+        window = view.windowOf(frame),
+        sides = [frame.width, frame.height];
       this.width = Math.max(1, this.fullWidth - (frame.colours ? COLOUR_BAR_EM * this.em : 0));
-      const room = [this.width, this.height], extent = Kostal.Pane.extent(frame);
+      const room = [this.width, this.height],
+        extent = Kostal.Pane.extent(frame);
       const size = extent.map(side => side * view.zoom * Math.min(room[0] / extent[0], room[1] / extent[1]));
       const corner = size.map((side, axis) => room[axis] / 2 - side * view.centre[axis]);
       this.scale = size.map((side, axis) => side / sides[axis]);
@@ -130,7 +134,9 @@
     }
 
     #colour(window) {
-      const { frame } = this, picture = this.#picture, wanted = [frame, ...window];
+      const { frame } = this,
+        picture = this.#picture,
+        wanted = [frame, ...window];
       if (wanted.every((part, i) => part === this.#coloured[i])) return picture;
       if (this.#pixels?.width !== frame.width || this.#pixels.height !== frame.height) {
         [picture.width, picture.height] = [frame.width, frame.height];

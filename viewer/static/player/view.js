@@ -1,6 +1,7 @@
 // What the user has done to the picture: zoom, pan, window and drawings. Linked panes share one view.
 (() => {
-  const MAX_ZOOM = 16, MAX_WINDOW_GAIN = 100;
+  const MAX_ZOOM = 16,
+    MAX_WINDOW_GAIN = 100;
   const clamp = (Kostal.clamp = (value, low, high) => Math.min(high, Math.max(low, value)));
   const kindOf = frame => `${frame.unit} ${frame.colours}`;
 
@@ -40,7 +41,8 @@
 
     // The change is kept relative to the frame's own window, which follows a live scan's brightness.
     windowOf(frame) {
-      const [centre, width] = frame.window, { shift, gain } = this.windows.get(kindOf(frame)) ?? { shift: 0, gain: 1 };
+      const [centre, width] = frame.window,
+        { shift, gain } = this.windows.get(kindOf(frame)) ?? { shift: 0, gain: 1 };
       return [centre + shift * width, width * gain];
     }
 
