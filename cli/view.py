@@ -32,8 +32,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from ..viewer.saved.opening import holds_images
 
+    show = _show_images if holds_images(options.input, options.group, _is_for_raw(options)) else _show_raw
     with contextlib.suppress(KeyboardInterrupt):  # the way to end it
-        (_show_images if holds_images(options.input, options.group) else _show_raw)(options)
+        show(options)
+
+
+def _is_for_raw(options: Namespace) -> bool:
+    return bool(options.config or options.set or options.noise or options.save_images or options.igtl is not None)
 
 
 @contextlib.contextmanager
@@ -52,7 +57,7 @@ def _shown(source: "Source", options: Namespace) -> Iterator[None]:
 def _show_images(options: Namespace) -> None:
     from ..viewer.saved.opening import open_recording
 
-    if options.config or options.set or options.noise or options.save_images or options.igtl is not None:
+    if _is_for_raw(options):
         raise ValueError(
             f"{options.input} holds finished images; -c, --set, --noise, --save-images and --igtl are for raw data"
         )

@@ -108,5 +108,6 @@ def _picture(path: Path) -> Picture:
         picture.pixel_mm = float(spacing[1]), float(spacing[0])
     if axes := tags.get("ImageOrientationPatient"):
         picture.axes = np.array(axes, float).reshape(2, 3)
-    picture.meta = {"GADGETRON_TE": tags.get("EchoTime"), "GADGETRON_TI": tags.get("InversionTime")}
+    times = {"GADGETRON_TE": tags.get("EchoTime"), "GADGETRON_TI": tags.get("InversionTime")}
+    picture.meta = {key: time for key, time in times.items() if time is not None}
     return picture

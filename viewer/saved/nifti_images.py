@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -17,7 +18,7 @@ _SECONDS = {"sec": 1, "msec": 1e-3, "usec": 1e-6}
 
 
 def read_run(path: Path) -> list[Stored]:
-    volume = nibabel.Nifti1Image.load(path)
+    volume: Any = nibabel.load(path)
     header, shape = volume.header, (*volume.shape, 1, 1)[:4]
     if len(volume.shape) not in (2, 3, 4):
         raise ValueError(f"it has {len(volume.shape)} axes, and the page shows 2 to 4")

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...mrd.files import open_hdf5
+from ...mrd.files import open_hdf5, scan_groups
 from . import dicom_images, grey_pictures, mrd_images, nifti_images
 from .recording import Recording
 
@@ -17,12 +17,13 @@ _READERS = {
 }
 
 
-def holds_images(path: Path, group: str | None) -> bool:
-    """Or else raw data. Whatever is not named otherwise is taken for MRD."""
+def holds_images(path: Path, group: str | None, prefer_raw: bool = False) -> bool:
+    """Or else raw data. Whatever is not named otherwise is taken for MRD, which may hold both."""
     if path.exists() and (path.is_dir() or path.suffix.lower() in _READERS):
         return True
     with open_hdf5(path) as file:
-        return bool(mrd_images.series_by_run(file, group))
+        has_raw = any("data" in file[name] for name in scan_groups(file))
+        return not (prefer_raw and has_raw) and bool(mrd_images.series_by_run(file, group))
 
 
 @contextlib.contextmanager
@@ -32,5 +33,5 @@ def open_recording(path: Path, group: str | None = None) -> Iterator[Recording]:
         try:
             recording = Recording([read_run(path)] if read_run else mrd_images.read_runs(path, group, files))
         except Exception as error:  # each library has its own, for each kind of damage
-            raise ValueError(f"{path} cannot be shown: {error or type(error).__name__}") from error
+            raise ValueError(f"{path} cannot be shown: {str(error) or type(error).__name__}") from error
         yield recording

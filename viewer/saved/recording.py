@@ -12,9 +12,10 @@ from ..pictures import COLOURED_ROLES, MAX_PANES, Encoded, Picture, Slot, sheet_
 from ..source import Source, Wish
 
 MAX_IMAGES = 500_000  # over four hours of live frames
-MAX_PIXELS = 1 << 24  # of one image, and of a canvas on a tablet
+MAX_PIXELS = 1 << 22  # of one image: 2048 x 2048, of which a browser can hold a screenful
 FRAME_RANGE_S = 0.004, 10  # stamps that put frames closer or further apart are in some other unit
 UNKNOWN_FRAME_S = 1 / 30
+CONTRAST_S = 0.25  # if contrasts are played
 
 
 class Stored(NamedTuple):
@@ -48,7 +49,8 @@ class _Movie:
         slot, times = self.images[0].slot, np.array([image.time_s for image in self.images])
         gaps = np.diff(times)
         is_timed = len(gaps) and (gaps >= 0).all() and FRAME_RANGE_S[0] <= np.median(gaps) <= FRAME_RANGE_S[1]
-        times = times - times[0] if is_timed else np.arange(len(times)) * UNKNOWN_FRAME_S
+        is_timed, step_s = (False, CONTRAST_S) if slot.is_still else (is_timed, UNKNOWN_FRAME_S)
+        times = times - times[0] if is_timed else np.arange(len(times)) * step_s
         return {"pane": slot.pane, "title": slot.title, "times": times.round(4).tolist(), "timed": bool(is_timed)}
 
 
