@@ -63,10 +63,11 @@ def run(options: Namespace) -> None:
 
 
 def _show(options: Namespace, service: "Service", stack: contextlib.ExitStack) -> "Board":
+    from ..viewer.access import for_log
     from ..viewer.board import Board
     from ..viewer.server import serving_page
 
     service.watchers.append(board := Board())
     address = stack.enter_context(serving_page(board, options.view_host, options.view))
-    logging.getLogger("kostal").info("the page is at %s", address)
+    logging.getLogger("kostal").info("the page is at %s", for_log(address))
     return board

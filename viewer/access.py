@@ -43,6 +43,11 @@ def token_for(host: str) -> str | None:
     return token
 
 
+def for_log(address: str) -> str:
+    """Whoever gave a token knows it, and meant to keep it out of logs."""
+    return address.partition("=")[0] + f"=${TOKEN_VARIABLE}" if os.environ.get(TOKEN_VARIABLE) else address
+
+
 def _kept_token(path: Path) -> str:
     try:
         if not path.exists():

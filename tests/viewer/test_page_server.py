@@ -85,6 +85,7 @@ def test_other_origins_and_other_names_are_refused(live):
 def test_a_token_guards_the_page_and_its_socket(monkeypatch):
     monkeypatch.setenv("KOSTAL_VIEW_TOKEN", TOKEN)
     with serving_page(Board(), "127.0.0.1", 0) as address:
+        assert TOKEN not in access.for_log(address)
         root, _, query = address.partition("?")
         assert get(address, Host="scanner.example")[0] == 200 and socket_status(f"{root}socket?{query}") == 101
         for wrong in "", "?token=", f"?token={TOKEN[:-1]}", "?token=%C3%A9":
