@@ -29,6 +29,11 @@ def section(heading: str, parts: Iterable[str]) -> str:
     return "\n".join([f"<section><h2>{escape(heading)}</h2>", *parts, "</section>"])
 
 
+def spreadsheet_text(text: str) -> str:
+    """For a CSV file. A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
+
+
 def table(caption: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """With a button that copies it for a spreadsheet. Each row's first cell names it."""
     head = "".join(f"<th scope=col>{escape(text).replace('+', '<wbr>+')}</th>" for text in heads)

@@ -87,11 +87,8 @@ def _write_table(entries: Iterable[_Entry], path: Path, with_people: bool) -> No
         for name, person, case in entries:
             for method, scores in case.scores.items():
                 table.writerows(
-                    [version, name, _text_cell(method), _text_cell(key), f"{value:.6g}", person][columns]
+                    [version, name, page.spreadsheet_text(method), page.spreadsheet_text(key), f"{value:.6g}", person][
+                        columns
+                    ]
                     for key, value in scores.items()
                 )
-
-
-def _text_cell(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
