@@ -32,7 +32,7 @@ def saturated(image, number):
 
 
 def save(trial, path):
-    writer = RawWriter(path, radial_header_xml((256, 256), (360, 360, 8), N_CHANNELS, TR_MS))
+    writer = RawWriter(path, radial_header_xml((256, 256), (360, 360, 8), N_CHANNELS, TR_MS).encode())
     for number, points in enumerate(trial.trajectory):
         writer.add(make_readout(trial.kspace[:, number], points, number))
     writer.close()
