@@ -97,11 +97,14 @@ class TuningRecipe(RecurrentRecipe):
 
     network: LiveSettings
     withheld_share: float = 0.2  # of each frame's spokes
+    devices: float = 2  # simulated ones that are added to a scan, on average
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 < self.withheld_share <= 0.5:
             raise ValueError("withheld_share must be above 0, and at most 0.5")
+        if not 0 <= self.devices <= 20:
+            raise ValueError("devices must be from 0 to 20")
 
 
 TUNING = TuningRecipe(LiveSettings(), steps=1500, learning_rate=4e-4, batch=1, ema=0.99, scan_frames=88)

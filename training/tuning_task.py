@@ -14,8 +14,10 @@ from torch import Tensor
 
 from ..models.live.network import LiveNetwork
 from ..mri.arrays import padded
+from ..mri.radial.projection import Projection
 from ..mri.radial.sense import EARLY_SHARE, SenseFrame, SenseProblem, SenseTracker
 from ..mri.radial.trajectory import distances
+from ..simulation.devices import Catheter
 from .live_task import LiveRun, advance_live
 from .operators import weighted_error
 from .radial_task import RecurrentTask
@@ -32,10 +34,18 @@ class WithheldExample:
 
 
 def prepare_withheld(
-    plane: Plane, start: int, recipe: TuningRecipe, rng: np.random.Generator
+    plane: Plane, start: int, recipe: TuningRecipe, rng: np.random.Generator, n_devices: int = 0
 ) -> Iterator[WithheldExample]:
-    tracker = SenseTracker(padded(plane.shape, LiveNetwork.multiple), EARLY_SHARE, recipe.network.equivariant)
+    """Simulated devices are added to all the spokes, or the network would forget them on scans that have none."""
+    shape = padded(plane.shape, LiveNetwork.multiple)
+    tracker, frame = SenseTracker(shape, EARLY_SHARE, recipe.network.equivariant), None
+    catheters = [Catheter(np.array(shape) * rng.uniform(0.35, 0.65, 2), rng) for _ in range(n_devices)]
     for kspace, trajectory in plane.frames[start:]:
+        if catheters and frame:
+            devices = np.zeros(shape, np.complex64)
+            for catheter in catheters:
+                catheter.draw(devices, 1)
+            kspace = kspace + Projection(trajectory, frame.full.maps).forward(devices * np.float32(frame.scale))
         n_withheld = min(max(1, round(recipe.withheld_share * len(trajectory))), len(trajectory) - 2)
         given = rng.permutation(len(trajectory)) >= n_withheld
         frame = tracker(kspace[:, given], trajectory[given])
@@ -67,7 +77,10 @@ class TuningTask(RecurrentTask):
         alike = [p for p in self._planes if (p.shape, len(p.frames[0][0])) == (first.shape, len(first.frames[0][0]))]
         planes = [first, *(choose(alike) for _ in range(self.recipe.batch - 1))]
         starts = rng.integers([max(1, len(plane.frames) - self.recipe.scan_frames) for plane in planes]).tolist()
-        return [prepare_withheld(plane, start, self.recipe, rng) for plane, start in zip(planes, starts, strict=True)]
+        return [
+            prepare_withheld(plane, start, self.recipe, rng, rng.poisson(self.recipe.devices))
+            for plane, start in zip(planes, starts, strict=True)
+        ]
 
     def _runner(self, step: int) -> Callable[..., Any]:
         return run_withheld
