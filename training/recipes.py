@@ -8,6 +8,7 @@ from ..models.kostal.network import PAPER_SIZE, KostalSettings
 from ..models.live.network import LiveSettings
 from ..models.pgds import score_network
 from ..models.pgds.score_network import ScoreSettings
+from ..mri.radial import withheld
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +97,7 @@ class TuningRecipe(RecurrentRecipe):
     """On measured scans, some of whose spokes stand in for the truth."""
 
     network: LiveSettings
-    withheld_share: float = 0.2  # of each frame's spokes
+    withheld_share: float = withheld.SHARE  # of each frame's spokes
     devices: float = 2  # simulated ones that are added to a scan, on average
 
     def __post_init__(self) -> None:
@@ -107,7 +108,7 @@ class TuningRecipe(RecurrentRecipe):
             raise ValueError("devices must be from 0 to 20")
 
 
-TUNING = TuningRecipe(LiveSettings(), steps=1500, learning_rate=4e-4, batch=1, ema=0.99, scan_frames=88)
+TUNING = TuningRecipe(LiveSettings(), steps=1000, learning_rate=4e-4, batch=1, ema=0.99, scan_frames=88)
 RECIPES: dict[str, Recipe | PriorRecipe] = {
     "kostal_live": Recipe(LiveSettings(), steps=9000, scan_frames=88),
     "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), pipeline="kostal"),

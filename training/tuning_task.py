@@ -16,7 +16,7 @@ from ..models.live.network import LiveNetwork
 from ..mri.arrays import padded
 from ..mri.radial.projection import Projection
 from ..mri.radial.sense import EARLY_SHARE, SenseFrame, SenseProblem, SenseTracker
-from ..mri.radial.trajectory import distances
+from ..mri.radial.withheld import error_weights, withheld_spokes
 from ..simulation.devices import Catheter
 from .live_task import LiveRun, advance_live
 from .operators import weighted_error
@@ -46,13 +46,12 @@ def prepare_withheld(
             for catheter in catheters:
                 catheter.draw(devices, 1)
             kspace = kspace + Projection(trajectory, frame.full.maps).forward(devices * np.float32(frame.scale))
-        n_withheld = min(max(1, round(recipe.withheld_share * len(trajectory))), len(trajectory) - 2)
-        given = rng.permutation(len(trajectory)) >= n_withheld
-        frame = tracker(kspace[:, given], trajectory[given])
-        samples, radii = kspace[:, ~given] / np.float32(frame.scale), distances(trajectory[~given])
-        ramp = (radii + 0.25 / max(plane.shape)) * (radii <= 0.5)
+        withheld = withheld_spokes(len(trajectory), rng, recipe.withheld_share)
+        frame = tracker(kspace[:, ~withheld], trajectory[~withheld])
+        samples, points = kspace[:, withheld] / np.float32(frame.scale), trajectory[withheld]
+        ramp = error_weights(points).astype(np.float32)
         ramp /= np.sum(ramp * np.square(np.abs(samples))) or 1
-        yield WithheldExample(frame, SenseProblem(samples, trajectory[~given], ramp, frame.full.maps))
+        yield WithheldExample(frame, SenseProblem(samples, points, ramp, frame.full.maps))
 
 
 def run_withheld(network: LiveNetwork, batch: Sequence[WithheldExample], run: LiveRun | None) -> tuple[LiveRun, Tensor]:
