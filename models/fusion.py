@@ -9,7 +9,7 @@ import numpy as np
 from ..mri.arrays import Array
 from ..mri.compute.compiled import kernel, routine
 from ..mri.compute.lanes import LANES, load_rows, store_rows
-from ..mri.compute.threads import parallel_map
+from ..mri.compute.threads import alone_if_small, parallel_map
 from .pixel_rules import PixelRule, inlined
 
 # Pixels pass through a table with a row for each channel, padded so that rows do not compete in the cache.
@@ -38,7 +38,7 @@ def fused(rule: PixelRule, convolve: Stage) -> Stage:
         parallel_map(lambda lines: after(images, cells, (result,), lines.start, lines.stop), batch * height)
         return [result, hidden]
 
-    return stage
+    return lambda *inputs: alone_if_small(inputs[0][:, 0].size, stage, *inputs)
 
 
 @lru_cache

@@ -14,6 +14,8 @@ T = TypeVar("T")
 N_CORES: int = joblib.cpu_count()  # that the process may use, by its affinity and its container's quota
 # A frame's work is a few milliseconds, which more than four threads do not shorten.
 N_THREADS = int(os.environ.get("KOSTAL_THREADS", min(N_CORES, 4)))
+# On fewer pixels, waking a second core and handing it the data costs what it saves.
+MIN_SHARED_PIXELS = 160 * 160
 _pool = ThreadPoolExecutor(thread_name_prefix="kostal-coils")
 _sharing = ContextVar("sharing", default=False)
 
@@ -30,6 +32,11 @@ def as_share(work: Callable[..., T], *arguments: object) -> T:
         return work(*arguments)
     finally:
         _sharing.reset(token)
+
+
+def alone_if_small(n_pixels: int, work: Callable[..., T], *arguments: object) -> T:
+    """Run `work`, on this thread alone unless its images have enough pixels to share."""
+    return as_share(work, *arguments) if n_pixels < MIN_SHARED_PIXELS else work(*arguments)
 
 
 def run_in_background(work: Callable[[], T]) -> Callable[[], T]:

@@ -10,6 +10,7 @@ along u = x + slope * y (the Fourier slice theorem). Steep spokes use the transp
 The error grows as k squared, from 1e-4 near the centre to a few per cent of the local signal at the edge.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import lru_cache, reduce
@@ -18,7 +19,7 @@ import numpy as np
 from scipy import fft
 
 from ..arrays import Array, from_real_imag, positions, to_real_imag
-from ..compute.threads import parallel_map
+from ..compute.threads import alone_if_small, parallel_map
 from .coil_maps import CoilMaps
 from .projection_kernels import PHASES, TABLE_STEPS, TAPS, back_project, plan, project, to_weighted_errors
 from .trajectory import sample_steps
@@ -72,7 +73,7 @@ class Projection:
 
     def forward(self, image: Array) -> Array:
         real_imag = self._supported(to_real_imag(image))
-        spectra = parallel_map(lambda coils: self._spectra(real_imag, coils), self.maps.n_coils)
+        spectra = self._by_coils(lambda coils: self._spectra(real_imag, coils))
         return np.concatenate(spectra).take(self._modes, -1) * self._gain
 
     def adjoint(self, kspace: Array) -> Array:
@@ -106,8 +107,11 @@ class Projection:
             real_imag if self.maps.support is None else real_imag * self.maps.support, np.float32
         )
 
+    def _by_coils(self, part: Callable[[slice], Array]) -> list[Array]:
+        return alone_if_small(math.prod(self.maps.shape), parallel_map, part, self.maps.n_coils)
+
     def _summed(self, part: Callable[[slice], Array]) -> Array:
-        total = reduce(operator.iadd, parallel_map(part, self.maps.n_coils))
+        total = reduce(operator.iadd, self._by_coils(part))
         return total if self.maps.support is None else total * self.maps.support
 
     def _spectra(self, real_imag: Array, coils: slice) -> Array:
