@@ -1,12 +1,9 @@
 """Numba, as this package uses it. Kernels are cached on disk, and release the interpreter's lock."""
 
-import logging
-import sys
 from functools import partial
 from typing import Any
 
 from numba import njit
-from numba.core import event
 
 from .kernel_cache import KernelCache
 
@@ -24,20 +21,3 @@ careful_kernel: Any = partial(_cached, fastmath=False)  # for values that may no
 # Only kernels can call these, which halves the time that they take to compile.
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True}
 routine: Any = njit(fastmath=True, **_INNER, **_OPTIONS)
-
-
-class _FirstUse(event.Listener):
-    told = False
-
-    def on_start(self, started: event.Event) -> None:
-        if self.told or not started.data["dispatcher"].py_func.__module__.startswith("kostal."):
-            return
-        if sys.stderr and sys.stderr.isatty():
-            logging.getLogger("kostal").warning("compiling kernels, once for this installation; up to a minute")
-        self.told = True
-
-    def on_end(self, _event: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _FirstUse())
