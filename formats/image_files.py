@@ -43,12 +43,12 @@ def write_mrd(images: Iterable[ismrmrd.Image], path: Path, _header: Header) -> N
         for image in images:
             (block := waiting[image.image_series_index]).append(image)
             if len(block) * image.data.nbytes >= BLOCK_BYTES // len(waiting):
-                _append(file, block)
+                append_images(file, block)
         for block in filter(None, waiting.values()):
-            _append(file, block)
+            append_images(file, block)
 
 
-def _append(file: h5py.File, images: list[ismrmrd.Image]) -> None:
+def append_images(file: h5py.File, images: list[ismrmrd.Image]) -> None:
     """Move images of one series from the list to the file."""
     first, attributes = images[0], [image.attribute_string for image in images]
     group = file.require_group(f"dataset/image_{first.image_series_index}")

@@ -25,12 +25,12 @@ _NOISE = "kostal_noise"
 DISK_ERRORS = OSError, RuntimeError  # h5py raises both
 
 
-def _by_name(records: Array, layout: np.dtype[Any]) -> Array:
+def fields_by_name(records: Array, layout: np.dtype[Any]) -> Array:
     """The records in `layout`, whatever their own padding and order."""
     result = np.zeros(len(records), layout)
     for name in layout.names or ():
         if name in (records.dtype.names or ()):
-            result[name] = _by_name(records[name], layout[name]) if layout[name].names else records[name]
+            result[name] = fields_by_name(records[name], layout[name]) if layout[name].names else records[name]
     return result
 
 
@@ -102,7 +102,7 @@ class RawFile:
             raise ValueError(f"{self.path} is not MRD raw data: `{name}` is not a table of readouts")
         for start in range(0, len(table), BLOCK):
             records = table[start : start + BLOCK].ravel()
-            heads = _by_name(records["head"], layout)
+            heads = fields_by_name(records["head"], layout)
             for index, record in enumerate(records):
                 yield start + index, heads[index].tobytes(), record
 
@@ -169,7 +169,7 @@ def read_images(path: Path, group: str | None = None) -> Iterator[ismrmrd.Image]
         if len(parents := sorted({series.parent.name[1:] for series in found})) > 1:
             raise ValueError(f"{path} holds the images of several runs ({', '.join(parents)}); choose one with --group")
         for series in found:
-            for number, head in enumerate(_by_name(series["header"][()], hdf5.image_header_dtype)):
+            for number, head in enumerate(fields_by_name(series["header"][()], hdf5.image_header_dtype)):
                 pixels = series["data"][number]
                 if pixels.dtype.names:
                     pixels = (pixels["real"] + 1j * pixels["imag"]).astype(np.complex64)

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from ..mri.arrays import Array
-from .files import BLOCK, _by_name
+from .files import BLOCK, fields_by_name
 
 BLOCK_ROWS = 16_384
 _COLUMNS = "head", "data", "traj"
@@ -30,7 +30,7 @@ def head_blocks(table: h5py.Dataset) -> Iterator[Array]:
     """Arrays of `HEAD`, of a table that `RawFile` can read. A readout whose size is not as stated is refused."""
     first = 0
     for stored, n_values, n_coordinates in _plain_rows(table) or _any_rows(table):
-        heads = _by_name(stored, HEAD)
+        heads = fields_by_name(stored, HEAD)
         n_channels, n_samples, n_axes = (heads[name] for name in _SIZES)
         if (wrong := (n_values != 2 * n_channels * n_samples) | (n_coordinates != n_axes * n_samples)).any():
             which = f"readout {first + wrong.argmax()} of {table.file.filename}"

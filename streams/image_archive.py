@@ -10,7 +10,7 @@ from pathlib import Path
 
 import ismrmrd
 
-from ..formats.image_files import _append
+from ..formats.image_files import append_images
 from ..mrd.files import DISK_ERRORS, SPARE_BYTES, RawWriter
 from .logs import log
 from .watchers import Watcher
@@ -31,7 +31,7 @@ class _ImageWriter(RawWriter):
         n_bytes = sum(image.data.nbytes + XML_GROWTH * len(str(image.meta)) for image in images)
         self._reserve(n_bytes + SPARE_BYTES * len(by_series) // 2)
         for series in by_series.values():
-            _append(self._file, series)
+            append_images(self._file, series)
         self._file.flush()
 
 
