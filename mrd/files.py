@@ -169,7 +169,7 @@ def read_images(path: Path, group: str | None = None) -> Iterator[ismrmrd.Image]
         if len(parents := sorted({series.parent.name[1:] for series in found})) > 1:
             raise ValueError(f"{path} holds the images of several runs ({', '.join(parents)}); choose one with --group")
         for series in found:
-            for number, head in enumerate(fields_by_name(series["header"][()], hdf5.image_header_dtype)):
+            for number, head in enumerate(fields_by_name(series["header"][()].ravel(), hdf5.image_header_dtype)):
                 pixels = series["data"][number]
                 if pixels.dtype.names:
                     pixels = (pixels["real"] + 1j * pixels["imag"]).astype(np.complex64)

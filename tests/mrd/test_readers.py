@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kostal.gadgets.chain.pipeline import PIPELINES, Pipeline
+from kostal.mrd.files import read_images
 from kostal.mrd.header import Header
 from kostal.mrd.wire import Reader
 from kostal.streams.live.pace import Pace
@@ -165,3 +166,10 @@ def test_live_scans_are_told_from_replays(arrival, tick, live):
     for number in range(3200):
         pace.note((34_559_000 + number * tick) % 34_560_000, arrival(number * 0.0025), False)
     assert pace.live == live
+
+
+def test_images_that_the_ismrmrd_package_assigns_to_a_file(tmp_path):
+    """It stores their headers as a column."""
+    with ismrmrd.File(tmp_path / "images.h5", "w") as file:
+        file["dataset"]["image_0"].images = [ismrmrd.Image.from_array(np.ones((4, 4)), slice=n) for n in range(3)]
+    assert [image.slice for image in read_images(tmp_path / "images.h5")] == [0, 1, 2]
