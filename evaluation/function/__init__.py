@@ -1,0 +1,1 @@
+"""Left-ventricular volumes from short-axis movies."""
