@@ -14,10 +14,10 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from ..streams.process import keep_freed_memory
-from . import check, compare, convert, demo, export, info, install, recon, serve, simulate, train, view
+from . import check, compare, convert, demo, export, function, info, install, recon, serve, simulate, train, view
 from .first_use import telling_of_compilation
 
-COMMANDS = demo, convert, recon, view, compare, check, serve, install, info, simulate, train, export
+COMMANDS = demo, convert, recon, view, compare, function, check, serve, install, info, simulate, train, export
 _TRAIN_EXTRA = {"torch", "onnx", "onnxscript", "safetensors"}
 
 
