@@ -54,7 +54,7 @@ class Cohort:
         """Of each measure that enough people have, among the methods that have it."""
         rows = []
         for key, table in self._tables.items():
-            present = np.flatnonzero(~np.isnan(table).all(0))
+            present = np.flatnonzero(~np.isnan(table).all(0)).tolist()
             paired = np.where(np.isnan(table[:, present]).any(1, keepdims=True), np.nan, table[:, present])
             values = self._by_person(paired)
             if len(present) > 1 and (found := paired_tests(values)):

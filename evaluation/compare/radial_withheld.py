@@ -73,7 +73,7 @@ class _Withhold(Gadget):
 class _Plane:
     def __init__(self, frames: Sequence[Frame], rng: np.random.Generator) -> None:
         self._frames, self._firsts = frames, np.cumsum([0, *(len(frame.heads) for frame in frames[:-1])])
-        steady = [n for n in np.flatnonzero(steady_frames([0], len(frames))) if len(frames[n].heads) > 1]
+        steady = [n for n in np.flatnonzero(steady_frames([0], len(frames))).tolist() if len(frames[n].heads) > 1]
         self.scored = [
             _Scored(self._firsts[n], frames[n], withheld_spokes(len(frames[n].heads), rng))
             for n in steady[:: np.clip(len(steady) // ENOUGH_FRAMES, 1, MAX_STEP)]
