@@ -157,6 +157,10 @@ def test_window_zoom_pan_and_ruler_by_mouse_and_by_keys(room, page):
     page.mouse.move(0, 0)
     press(page, "Delete", "Enter", *["Shift+ArrowDown"] * 4, "Enter")
     expect(page.locator(".kp-measure")).to_have_text("30.0 mm")
+    room.board.ended(1)
+    room.board.began(2, "kostal_live")
+    room.show(200, scan=2)
+    expect(page.locator(".kp-measure")).to_have_count(0)  # this may be another patient
 
 
 def test_a_tablet_stacks_planes_and_takes_fingers(browser):

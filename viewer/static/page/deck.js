@@ -33,11 +33,13 @@ export class Deck extends Kostal.Player {
   present(offer) {
     this.#offer = offer;
     if (this.mode === "frozen") return;
-    const { movies, mode, still, scan } = offer;
+    const { movies, mode, still, scan, isRepeat } = offer;
     if (mode !== this.mode || still !== this.still) {
       this.pause();
       this.wantedTime = 0;
     }
+    // A ruler would lie on other anatomy. A replay only goes through its one scan again.
+    if (scan !== this.scan && !isRepeat) this.shapes = [];
     Object.assign(this, { still, scan });
     this.#setMode(mode);
     this.setMovies(movies);

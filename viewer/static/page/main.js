@@ -37,7 +37,8 @@ function wish() {
 }
 
 function present(movies, mode) {
-  deck.present({ movies, mode, still: Boolean(choice.sheet?.still), scan: choice.scan?.id });
+  const isRepeat = page.status.mode === "replay";
+  deck.present({ movies, mode, still: Boolean(choice.sheet?.still), scan: choice.scan?.id, isRepeat });
   if (shown === chosen()) return;
   [shown, page.scan] = [chosen(), choice.scan];
   if (mode === "saved" && !deck.still) deck.play();
