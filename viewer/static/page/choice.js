@@ -21,6 +21,7 @@ export class Choice {
     deck.bar.prepend(this.list);
     deck.keys.set("ArrowUp", () => this.#pickSheet(this.list.selectedIndex - 1));
     deck.keys.set("ArrowDown", () => this.#pickSheet(this.list.selectedIndex + 1));
+    new ResizeObserver(() => this.#revealTab()).observe(this.#tabs); // a longer word beside them takes their room
   }
 
   // `favourite` is the number of the scan that the server would show.
@@ -62,6 +63,10 @@ export class Choice {
         this.picked();
       };
     }
+    this.#revealTab();
+  }
+
+  #revealTab() {
     this.#tabs.querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 }
