@@ -192,7 +192,9 @@ def _judge_fit(outcome: Outcome, verdict: Verdict) -> None:
     # Wrong angles pass for changes of plane at first, and the alarm takes longer still.
     settled = np.median(_last_quarter(errors))
     verdict.facts.append(("fit", f"prediction error {settled:.2f} toward the end; above 1 is a misfit"))
-    if n_misfits or settled > 1:
+    # Right after a fold, sound spokes surprise the network too.
+    folded = _numbers(outcome.replies, FOLDED_FRAMES)[-len(_last_quarter(errors)) - 1 :]
+    if n_misfits or (settled > 1 and len(set(folded)) <= 1):
         count = max(n_misfits, (errors > 1).sum())
         remedy = (
             "check Trajectory.angle_increment_deg, wrap_deg and spoke_index, or the stored trajectory and "

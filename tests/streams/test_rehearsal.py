@@ -52,6 +52,16 @@ def test_the_verdict_on_pace(world, options, passes, words):
     assert ("began late" in text) == ("began late" in words)
 
 
+@pytest.mark.parametrize("stall", [(0, 0), (1.5, 2.3)])
+def test_a_stall_is_not_blamed_on_the_angles(stall):
+    world = World(spokes(750), stall=stall)
+    sent = world.run().sent
+    meta = [dict(each.image.meta) | {"KOSTAL_PredictionError": 2} for each in sent]
+    replies = [Reply(each.at_s, each.at_s - each.age_s, 0, its) for each, its in zip(sent, meta, strict=True)]
+    faults = verdict.judge(Outcome("", True, 750 * TR_S, replies, world.notices), "here").faults
+    assert ["keep pace" in fault for fault, _ in faults] == [bool(stall[1])]
+
+
 def checked(capsys, *arguments):
     status = main(["check", *map(str, arguments)])
     output = capsys.readouterr()
