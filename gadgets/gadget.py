@@ -52,6 +52,7 @@ class Gadget:
     gives: ClassVar[type | None] = None  # the same, where it turns what it takes into something else
     per_series: ClassVar[bool] = True  # one instance for each slice, set and contrast
     whole_scan: ClassVar[bool] = False  # it needs every readout and no image may be dropped, however late
+    min_scan_s: ClassVar[float] = 0  # of one slice, set and contrast, for `kostal info`
     cartesian: ClassVar[bool] = False  # it reconstructs a Cartesian mapping scan, which is then simulated and scored
     compared_with: ClassVar[str] = ""  # "property=value", a mapping method's baseline in `kostal compare`
     mixing: ClassVar[Mixing | None] = None

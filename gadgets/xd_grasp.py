@@ -1,5 +1,4 @@
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,10 +15,8 @@ from .properties import setting
 
 ECG, BELT = 0, 2
 MIN_S = 4.0  # about one breath
-CHECKED_SPOKES = 4000  # some 13 s: enough to find the heartbeat in
 MAX_BYTES = 4 << 30
 BEAT_LIMITS_S = 0.25, 2.5
-Solver = Callable[[Array, Array, Array], Array]  # (bins, y, x), from k-space, its trajectory and each spoke's bin
 
 
 def _plausible(beats_s: Array) -> bool:
@@ -42,6 +39,7 @@ class XdGrasp(Gadget):
     takes = Frame
     gives = CoilImages
     whole_scan = True
+    min_scan_s = MIN_S
     cardiac_bins: int = setting(20, "Phases of the heartbeat.", 2, 60)
     breathing_bins: int = setting(2, "Positions of breathing, with equal numbers of spokes.", 1, 8)
     signals: Literal["auto", "self"] = setting(
@@ -57,16 +55,12 @@ class XdGrasp(Gadget):
     def n_images_held(self) -> int:
         return self.cardiac_bins * self.breathing_bins
 
-    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
-        return self._run(messages, self._solve, math.inf)
-
     def check_scan(self, messages: Iterable[Message]) -> Iterator[Message]:
-        def blank(*_: Array) -> Array:
-            return np.ones((self.n_images_held, *self.scan.header.shape), np.float32)
+        """Only a scan's length could be wrong, and `min_scan_s` tells that without reading it."""
+        blank = np.ones((1, *self.scan.header.shape), np.float32)
+        return (message.images(blank) if isinstance(message, Frame) else message for message in messages)
 
-        return self._run(messages, blank, CHECKED_SPOKES)
-
-    def _run(self, messages: Iterable[Message], solve: Solver, max_spokes: float) -> Iterator[Message]:
+    def process(self, messages: Iterable[Message]) -> Iterator[Message]:
         self._succeeded = False
         frames: list[Frame] = []
         waveforms: list[ismrmrd.Waveform] = []
@@ -77,19 +71,15 @@ class XdGrasp(Gadget):
                 yield message
                 continue
             if message.restart and frames:
-                yield from self._plane(frames, waveforms, solve, last=False)
+                yield from self._plane(frames, waveforms, last=False)
                 frames = []
             frames.append(message)
-            if len(frames) * len(message.heads) > max_spokes:
-                break
             if len(frames) * message.kspace.nbytes > MAX_BYTES:
                 raise ValueError(f"XD-GRASP holds at most {MAX_BYTES >> 30} GB of one plane's spokes")
         if frames:
-            yield from self._plane(frames, waveforms, solve, last=True)
+            yield from self._plane(frames, waveforms, last=True)
 
-    def _plane(
-        self, frames: list[Frame], waveforms: list[ismrmrd.Waveform], solve: Solver, last: bool
-    ) -> Iterator[Message]:
+    def _plane(self, frames: list[Frame], waveforms: list[ismrmrd.Waveform], last: bool) -> Iterator[Message]:
         heads = [head for frame in frames for head in frame.heads]
         times = _times_s(heads, self.scan.header.clock)
         if times[-1] < MIN_S:
@@ -104,7 +94,7 @@ class XdGrasp(Gadget):
         kspace = np.concatenate([frame.kspace for frame in frames], 1)
         trajectory = np.concatenate([frame.trajectory for frame in frames])
         bins, meta = self._gate(heads, times, gating.centre_signals(kspace, trajectory), waveforms)
-        images = solve(kspace, trajectory, bins)
+        images = self._solve(kspace, trajectory, bins)
         sizes = np.array([len(frame.heads) for frame in frames])
         pairs = list(zip(frames, bins[np.cumsum(sizes) - (sizes + 1) // 2], strict=True))
         for frame, number in pairs if self.output == "frames" else [(frames[-1], n) for n in range(len(images))]:

@@ -20,8 +20,8 @@ N_LIVE_MESSAGES = 10_000  # no frame waits for more readouts
 N_SHARED_MESSAGES = 128  # that are read once for all pipelines; most need no more
 
 
-def verdicts(raw: RawFile) -> Iterator[tuple[str, str]]:
-    """Each pipeline's name, and whether it takes the scan or why not."""
+def verdicts(raw: RawFile, longest_s: float) -> Iterator[tuple[str, str]]:
+    """Each pipeline's name, and whether it takes the scan or why not. `longest_s` is how long its longest series is."""
     first = list(itertools.islice(raw.messages(), N_SHARED_MESSAGES))
 
     def messages() -> Iterator[Message]:
@@ -33,6 +33,8 @@ def verdicts(raw: RawFile) -> Iterator[tuple[str, str]]:
             pipeline = Pipeline.load(PIPELINES.find(name))
             if not all(kind.mixing is Mixing.WHITENS for kind in pipeline.kinds):  # else it is for noise scans
                 _try(pipeline, raw, messages())
+                if longest_s < (needed_s := max(kind.min_scan_s for kind in pipeline.kinds)):
+                    raise ValueError(f"it needs {needed_s:g} s of one plane, and the scan has {longest_s:.2f} s")
                 yield name, "can take it"
         except ValueError as error:
             yield name, f"no: {error}"

@@ -93,3 +93,14 @@ def test_no_pipeline_reads_a_long_scan_to_its_end_and_noise_pipelines_are_known_
         "fit no: it takes images, not raw data",
     ]
     assert max(read) <= BLOCK
+
+
+@pytest.mark.parametrize(
+    ("n_slices", "words"), [(1, "can take it"), (2, "no: it needs 4 s of one plane, and the scan has 2.90 s")]
+)
+def test_a_pipeline_that_needs_seconds_of_one_plane_is_judged_by_the_time_stamps(tmp_path, only, n_slices, words):
+    readouts = scans.radial(60, 2).readouts()
+    for number, readout in enumerate(readouts):
+        readout.acquisition_time_stamp, readout.idx.slice = 40 * number, number * n_slices // 60
+    only(binned=["XdGrasp"])
+    assert f"binned {words}" in lines_of(scans.save(tmp_path / "raw.h5", scans.header(), readouts))
