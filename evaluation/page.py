@@ -5,6 +5,7 @@ Each function takes plain text, escapes it, and gives HTML. `write_page` joins s
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -34,13 +35,15 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
 
 
+def _cell(text: str) -> str:
+    """A line must not break within a number, as it would at an exponent's minus sign."""
+    return "<td>" + re.sub(r"\S*\de-\d\S*", r"<span class=number>\g<0></span>", escape(text)) + "</td>"
+
+
 def table(caption: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """With a button that copies it for a spreadsheet. Each row's first cell names it."""
     head = "".join(f"<th scope=col>{escape(text).replace('+', '<wbr>+')}</th>" for text in heads)
-    body = "".join(
-        f"<tr><th scope=row>{escape(name)}</th>{''.join(f'<td>{escape(cell)}</td>' for cell in cells)}</tr>"
-        for name, *cells in rows
-    )
+    body = "".join(f"<tr><th scope=row>{escape(name)}</th>{''.join(map(_cell, cells))}</tr>" for name, *cells in rows)
     return (
         f"<div class=table><header><h3>{escape(caption)}</h3><button type=button>Copy table</button></header>"
         f'<div class=wide><table aria-label="{escape(caption)}"><thead><tr>{head}</tr></thead>'
