@@ -203,7 +203,8 @@ class MovieCase:
             case.notes.append(_NEEDS_BOTH)
         case.facts.append(
             "Against the reference, its peak is 1, each plane's first frames are left out, and one smooth shading is "
-            "fitted to each movie. The heart is the central half of each side."
+            "fitted to each movie. The heart is the central half of each side. “Never” means that gridding does not "
+            "reach that score with any number of spokes."
         )
         if with_pictures:
             self._draw(case, aligned, curves)
