@@ -55,7 +55,8 @@ export class Choice {
     Object.assign(this.list, { hidden: sheets.length < 2, selectedIndex: sheets.indexOf(this.sheet) });
     this.#tabs.replaceChildren();
     for (const scan of mode === "replay" ? scans.slice(-1) : mode === "live" || scans.length > 1 ? scans : []) {
-      const name = [mode !== "replay" && `Scan ${scan.id}`, scan.pipeline].filter(Boolean).join(" · ");
+      const pipeline = scan.pipeline !== "unnamed" && scan.pipeline; // Gadgetron does not pass the name on
+      const name = [mode !== "replay" && `Scan ${scan.id}`, pipeline].filter(Boolean).join(" · ");
       const tab = element("button", scan.endedAt === null ? "running" : "", this.#tabs, name);
       Object.assign(tab, { type: "button", ariaPressed: scan === this.scan });
       tab.onclick = () => {
