@@ -22,6 +22,11 @@ LATE_START_S = 1.0  # until the first image, beyond which the operator would won
 WIDTH = 110
 _MAP_MISFIT = re.compile("the model does not fit")
 _OF_PACE = re.compile("fell behind|arrive late|takes images too slowly")  # the report has its own figures for these
+# Gadgetron's own errors, which do not say what to do.
+_GADGETRON_REMEDIES = {
+    "Error reading from file/stream": "Gadgetron may have no pipeline of that name: check -c, and run `kostal install`",
+    "Failed to connect to service": "start `kostal serve` on that port, and wait until it listens",
+}
 _ANGLE_SOURCES = {"stored": "by the stored trajectory", "found": "found from the data and the header", "set": "as set"}
 
 
@@ -49,7 +54,9 @@ def judge(outcome: Outcome, where: str) -> Verdict:
     """`where` says what ran the pipeline."""
     verdict, replies = Verdict(), outcome.replies
     verdict.facts.append(("scan", f"{outcome.scan}; {outcome.duration_s:.1f} s"))
-    verdict.faults += [(f"the scan ended with an error: {text}", "") for text in dict.fromkeys(outcome.errors)]
+    for text in dict.fromkeys(outcome.errors):
+        remedy = next((remedy for sign, remedy in _GADGETRON_REMEDIES.items() if sign in text), "")
+        verdict.faults.append((f"the scan ended with an error: {text}", remedy))
     verdict.notes += [text for text in dict.fromkeys(outcome.warnings) if not _OF_PACE.search(text)]
     if not replies:
         if not outcome.errors:
@@ -102,7 +109,7 @@ def _judge_pace(outcome: Outcome, verdict: Verdict) -> None:
             verdict.faults.append((fault, "have the gadget that makes them copy `acquisition_time_stamp`"))
         else:
             fault = "the time stamps cannot time a frame, so the scan passes for a replay, and may lag without warning"
-            verdict.faults.append((fault, "set Chain.pace=live"))
+            verdict.faults.append((fault, "set Chain.pace=live, or state the TR in the header"))
         return
     n_early, frame_s = _n_at_the_start(replies, outcome.duration_s), _frame_s(replies)
     judged, folded = replies[n_early:], _numbers(replies, FOLDED_FRAMES)
@@ -116,10 +123,11 @@ def _judge_pace(outcome: Outcome, verdict: Verdict) -> None:
         ("folded", f"{n_folded} frames" if len(folded) else "not stated"),
     ]
     if n_early or (replies[0].arrived_s > LATE_START_S and not n_folded):
+        left_out = "; the figures leave that start out" * bool(n_early)
         verdict.notes.append(
-            f"images began late, after {replies[0].arrived_s:.1f} s; the figures leave that start out. An <execute> "
-            "node does that, and `kostal install --connect` avoids it. So does an angle step that is hard to find, "
-            "unless Trajectory.angle_increment_deg is set"
+            f"images began late, after {replies[0].arrived_s:.1f} s{left_out}. An <execute> node does that, and "
+            "`kostal install --connect` avoids it. So does an angle step that is hard to find, unless "
+            "Trajectory.angle_increment_deg is set"
         )
     last_s = max(reply.arrived_s - _latency_s(reply) for reply in replies)
     if outcome.duration_s - last_s > max(MIN_JUDGED_S / 2, 2 * frame_s) and not outcome.errors:

@@ -133,11 +133,15 @@ def test_the_angle_and_the_noise_are_those_of_the_data():
             peers.text_message(5, "[Stream/external] ERROR: no \x1b[2J") + peers.CLOSE,
             r"an error: [Stream/external] ERROR: no \x1b",
         ),
+        (
+            peers.text_message(5, "[Connection Input Thread] ERROR: Error reading from file/stream") + peers.CLOSE,
+            "change Gadgetron may have no pipeline of that name",
+        ),
         (peers.CLOSE, "FAIL no image came back"),
         (b"", "hung up"),
         (b"HTTP/1.1 400 Bad Request", "not that of an MRD server"),
     ],
-    ids=["error", "no image", "crash", "web page"],
+    ids=["error", "not installed", "no image", "crash", "web page"],
 )
 def test_a_server_that_fails_is_no_pass(capsys, raw_file, reply, words):
     def attend(link):
