@@ -15,11 +15,12 @@ from threadpoolctl import threadpool_limits
 from ..gadgets.arrays import TR_MS
 from ..gadgets.chain.pipeline import Pipeline
 from ..gadgets.messages import Message
-from ..mrd.clock import MAX_OBSERVED, MAX_TRAIN_SPACING_S
+from ..mrd.clock import MAX_OBSERVED
 from ..mrd.files import RawFile
 from ..mrd.header import Header
 from ..mrd.readouts import is_imaging
 from ..mrd.wire import Id, Reader, Text, encode
+from .live.pace import readout_spacing_s
 from .replay import noise_for
 from .session import Service, Session
 from .watchers import Watcher
@@ -57,7 +58,7 @@ def packets_of(messages: Iterable[Message], header: Header) -> Iterator[Packet]:
     for readout in filter(is_imaging, first):
         clock.observe(readout)
     stamped = has_fine_stamps(header)
-    tr_s = next((each for each in clock.spacings_s if each < MAX_TRAIN_SPACING_S), TR_MS / 1000)
+    tr_s = readout_spacing_s(clock) or TR_MS / 1000
     due_s, last = 0.0, None
     for message in itertools.chain(first, rest):
         stamp = message.acquisition_time_stamp if is_imaging(message) else None

@@ -2,7 +2,7 @@
 
 import math
 
-from ...mrd.clock import Clock
+from ...mrd.clock import MAX_TRAIN_SPACING_S, MIN_READOUTS_A_SECOND, TICK_S, Clock
 
 OLD_S = 0.2  # a hand that steers by an older image notices
 JITTER_S = 0.1  # of arrivals in a live scan; Gadgetron's sockets hold data back that long
@@ -14,12 +14,19 @@ ON_PACE_AFTER_REPLAY_S = 3.0  # a replay may keep pace by chance, but not for so
 UNDECIDED_S = 1.0  # enough to read a late start's backlog, and then to see the stream keep pace
 
 
+def readout_spacing_s(clock: Clock) -> float | None:
+    """From one readout to the next, if the header says so."""
+    return next((each for each in clock.spacings_s if each < MAX_TRAIN_SPACING_S), None)
+
+
 class Pace:
     """Live means that readouts have been arriving as their time stamps say. Until then no frame is given up.
 
     A readout's delay is its arrival less its time in the scan. No readout comes early, so the least delay so far tells
     when each was acquired. A stream whose least delay keeps falling is a replay. A burst that only makes up for a stall
     does not lower it, and the backlog of a node that started late does so only at first.
+
+    Where the stamps are missing or count whole seconds, a stream is live if its readouts keep to the header's TR.
     """
 
     def __init__(self) -> None:
@@ -36,10 +43,13 @@ class Pace:
         self._level = 0.0, 0.0  # the delay and the arrival with which the stream last gained on its stamps
         self._pause: tuple[float, float] | None = None  # the same, after a gap that has not been made up
         self._gaining_from, self._gaining_until = 0.0, -math.inf
+        self._count = 0
+        self._by_count: Pace | None = None  # which is given stamps one TR apart
 
     @property
     def has_stamps(self) -> bool:
-        return self.scan_time > 0 and not self.clock.is_coarse
+        """Stamps in whole seconds barely move, until the clock has found out what they count."""
+        return self.scan_time > self._count * TICK_S / MIN_READOUTS_A_SECOND and not self.clock.is_coarse
 
     @property
     def has_gained(self) -> bool:
@@ -57,6 +67,15 @@ class Pace:
         return self._gaining_until if self.lateness_s > JITTER_S else -math.inf
 
     def note(self, stamp: int, arrival: float, queue_was_full: bool) -> None:
+        was_live, self._count = self.live, self._count + 1
+        self._note_stamp(stamp, arrival, queue_was_full)
+        if not self.has_stamps and (spacing_s := readout_spacing_s(self.clock)):
+            self._by_count = self._by_count or Pace()
+            self._by_count.note(round(self._count * spacing_s / TICK_S), arrival, queue_was_full)
+            # A count is weaker evidence than a stamp, so a stream that is a little slow does not become live.
+            self.live = self._by_count.live and (was_live or self._by_count.lateness_s < STEADY_S)
+
+    def _note_stamp(self, stamp: int, arrival: float, queue_was_full: bool) -> None:
         was_on_time, gap_s = self.lateness_s < JITTER_S, arrival - self.last_arrival
         if self._stamp is None:
             step_s, self.undecided_until = 0.0, arrival + UNDECIDED_S

@@ -37,6 +37,21 @@ def test_no_old_image_is_sent_after_a_stall_however_early(start_s):
     assert_ages_are_true(world)
 
 
+@pytest.mark.parametrize("stamp_s", [1, 1e9], ids=["whole seconds", "no stamps"])
+@pytest.mark.parametrize("speed", [1, 5, 0.7], ids=["live", "fast replay", "slow replay"])
+def test_without_fine_stamps_a_scan_is_live_if_it_keeps_to_its_tr(stamp_s, speed):
+    readouts = spokes(1500)
+    for number, readout in enumerate(readouts):
+        readout.acquisition_time_stamp = int(number * TR_S / stamp_s)
+    stated = f"<sequenceParameters><TR>{1000 * TR_S}</TR></sequenceParameters>"
+    world = World(readouts, frame_s=0.06, arrival=lambda time: time / speed, in_header=stated).run()
+    if speed == 1:
+        assert world.sent[-1].at_s < 1500 * TR_S + OLD_S
+        assert {text.partition(":")[0] for text in world.notices} == {"reconstruction fell behind the scanner"}
+    else:
+        assert len(world.sent) == 150
+
+
 def test_old_images_are_owned_up_to_if_the_scan_was_taken_for_a_replay():
     world = World(spokes(1800), arrival=lambda t: max(t, 1.5 + t / 3)).run()  # a late start, and a narrow link
     oldest_s = max(sent.age_s for sent in world.sent)

@@ -44,6 +44,7 @@ class World(Watcher):
     stall: tuple = (-1, -1)
     arrival: object = lambda time: time
     send_s: float = 0
+    in_header: str = ""
     now: float = 0
     sent: list = field(default_factory=list)
     notices: list = field(default_factory=list)
@@ -62,7 +63,7 @@ class World(Watcher):
         return self.stall[1] if self.stall[0] <= time < self.stall[1] else time
 
     def _source(self, _stream):
-        yield Text(Id.HEADER, scans.header((16, 16)).encode())
+        yield Text(Id.HEADER, scans.header((16, 16), after=self.in_header).encode())
         for readout in self.readouts:
             self._read.release()
             self._may_read.acquire()
