@@ -18,12 +18,13 @@ def people_of(scans: Sequence[Path], subjects: Sequence[str]) -> list[int]:
 
 
 def _listed(scans: Sequence[Path], table: Path) -> list[str]:
-    """A row FILE,PERSON is about each scan whose path ends in FILE. Other rows, such as a heading, are passed over."""
+    """A row FILE,PERSON, or PERSON,FILE, is about each scan whose path ends in FILE. Other rows are passed over."""
     try:
-        with table.open(newline="", encoding="utf-8-sig") as file:
-            rows = [(Path(row[0].strip()).parts, row[1].strip()) for row in csv.reader(file) if len(row) > 1]
+        text = table.read_text("utf-8-sig")
+        cells = [row[:2] for row in csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count)) if row[1:]]
     except (UnicodeError, csv.Error) as error:
         raise ValueError(f"{table} cannot be read ({error}); save it as CSV in UTF-8") from None
+    rows = [(Path(file.strip()).parts, person.strip()) for pair in cells for file, person in (pair, pair[::-1])]
     labels = []
     for scan in scans:
         parts = scan.absolute().parts

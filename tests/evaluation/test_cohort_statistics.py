@@ -75,3 +75,10 @@ def test_subjects_by_label_and_from_a_table(tmp_path):
         table.write_text(text)
         with pytest.raises(ValueError, match=f"gives {count} people for x"):
             people_of(scans, [str(table)])
+
+
+@pytest.mark.parametrize("row", ["{file};{person}", "{file}\t{person}", "{person},{file}"])
+def test_a_table_of_subjects_as_spreadsheets_save_it(row, tmp_path):
+    pairs = {"file": "person", "a.h5": "A", "b.h5": "B", "c.h5": "A"}
+    (table := tmp_path / "people.csv").write_text("\r\n".join(row.format(file=f, person=p) for f, p in pairs.items()))
+    assert people_of([tmp_path / name for name in ("a.h5", "b.h5", "c.h5")], [str(table)]) == [1, 2, 1]
