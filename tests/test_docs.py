@@ -1,14 +1,17 @@
 """The manual's examples run, and its reference is the gadgets' own."""
 
+import ast
 import json
 import re
 from pathlib import Path
 from typing import get_type_hints
 
 import cartesian
+import numpy as np
 import peers
 import pytest
 import scans
+from scipy import ndimage
 
 from kostal.cli.main import main
 from kostal.gadgets.chain.pipeline import Chain, Pipeline
@@ -41,6 +44,40 @@ def reference():
 
 def test_the_property_reference_is_current():
     assert (ROOT / "docs/pipelines.md").read_text().endswith(reference())
+
+
+def test_the_troubleshooting_page_quotes_real_messages():
+    texts = [
+        "".join(part.value if isinstance(part, ast.Constant) else "…" for part in getattr(node, "values", [node]))
+        for folder in ("cli", "gadgets", "mrd", "streams")
+        for path in (ROOT / folder).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+    ]
+    page = (ROOT / "docs/troubleshooting.md").read_text("utf-8")
+    quotes = re.findall("“(.*?)”", page[page.index("\n## ") :])
+    assert quotes
+    assert [quote for quote in quotes if not any(quote in text for text in texts)] == []
+
+
+@pytest.mark.parametrize(
+    ("row", "as_seen"),
+    [
+        ("Turned anticlockwise", lambda image: ndimage.rotate(image, 30, reshape=False)),
+        ("Upside down", np.flipud),
+        ("Mirrored left to right", np.fliplr),
+        ("Mirrored about the diagonal", np.transpose),
+    ],
+)
+def test_the_remedies_for_a_turned_image(row, as_seen):
+    """Spokes whose default image looks like that must give the true one."""
+    page = (ROOT / "docs/troubleshooting.md").read_text("utf-8")
+    settings = dict(re.findall(r"`(\w+)=(\w+)`", re.search(rf"\| {row}.*", page)[0]))
+    kspace = scans.dft(as_seen(scans.anatomy())[None], trajectory := scans.spokes(range(100), 128))
+    readouts = scans.Radial(kspace.astype(np.complex64), trajectory, None).readouts(stored=False)
+    given = {f"Trajectory__{name}": value for name, value in settings.items()}
+    image = peers.movie(readouts, "gridding", Gridding__window_spokes=100, **given)[-1]
+    assert np.unravel_index(ndimage.gaussian_filter(image, 2).argmax(), image.shape) == pytest.approx(scans.BLOB, abs=1)
 
 
 def test_the_python_examples():
