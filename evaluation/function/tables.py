@@ -21,7 +21,7 @@ def table_paths(page: Path) -> list[Path]:
 
 
 def number_text(value: float, digits: int) -> str:
-    return f"{value:.{digits}f}" if np.isfinite(value) else ""
+    return f"{round(value, digits) + 0:.{digits}f}" if np.isfinite(value) else ""  # adding 0 drops the sign of -0.0
 
 
 def beat_rows(beats: Sequence[Beat], is_timed: bool, digits: int = 3) -> list[list[str]]:
