@@ -201,7 +201,8 @@ def read_movies(paths: Sequence[Path], point: tuple[float, float], selection: Se
     movies: list[Movie] = []
     n_bytes, n_numbers = 0, 0
     for path in paths:
-        planes, places = _planes(path, selection, n_numbers), {}
+        planes = _planes(path, selection, n_numbers)
+        places: dict[int, tuple[Movie, int, tuple[slice, slice]]] = {}  # of the chosen images, by their indices
         n_numbers = max(plane.number for plane in planes) + 1
         for plane in planes:
             if selection.slices is None or plane.number in selection.slices:
