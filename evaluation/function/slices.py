@@ -33,7 +33,7 @@ MIN_EF_PERCENT = 5
 MIN_DIAMETER_MM, MIN_APEX_DIAMETER_MM, MAX_DIAMETER_MM = 18, 8, 105
 VESSEL_DIAMETER_MM, VESSEL_EF_PERCENT = 35, 30  # an aorta stays within both
 CLOSED_SHARE = 0.25  # of the end-diastolic area: a cavity so small may show no edge
-MAX_THIN_SHARE, BOTH_DIAMETER_MM = 0.5, 50  # an outline so wide, with so much thin wall, is that of both ventricles
+MAX_THIN_SHARE, APEX_DIAMETER_MM = 0.5, 50  # more thin wall is the right ventricle's, or that of a narrower apex
 MAX_LEAKING_SHARE = 1 / 3  # of the frames or beats, for the others to be trusted
 
 
@@ -132,8 +132,8 @@ def measure_slice(movie: Movie, pixel: tuple[float, float], beside: SliceFunctio
         raise NoBeat("no clear ring of muscle lies around the point, as in the right ventricle or a streaky image")
     fullest = np.flatnonzero(settled & (track.areas_mm2 >= full_mm2))
     thin = np.median([thin_share(movie.frames[n], movie.pixel_mm, track.forward[n]) for n in fullest])
-    if thin > MAX_THIN_SHARE and diameter_mm > BOTH_DIAMETER_MM:
-        raise NoBeat("the contour leaks around the right ventricle: most of its wall is too thin for the left one's")
+    if thin > MAX_THIN_SHARE and diameter_mm > (APEX_DIAMETER_MM if beside else VESSEL_DIAMETER_MM):
+        raise NoBeat("the contour lies in the right ventricle or leaks around it: most of its wall is too thin")
     if is_still:
         return SliceFunction(movie, track, volumes, settled & ~leaks, [])
     if not beside and diameter_mm < VESSEL_DIAMETER_MM and ef_percent < VESSEL_EF_PERCENT:
