@@ -1,4 +1,6 @@
 import contextlib
+import logging
+import re
 import threading
 import webbrowser
 from argparse import ArgumentParser, Namespace
@@ -54,6 +56,23 @@ def _shown(source: "Source", options: Namespace) -> Iterator[None]:
         threading.Event().wait()
 
 
+@contextlib.contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """In the terminal, which every pass through a file would fill with the same ones."""
+    log, seen = logging.getLogger("kostal"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        n_seen = len(seen)
+        seen.add(re.sub(r"[\d.]+", "", record.getMessage()))
+        return len(seen) > n_seen
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
 def _show_images(options: Namespace) -> None:
     from ..viewer.saved.opening import open_recording
 
@@ -82,6 +101,7 @@ def _show_raw(options: Namespace) -> None:
         saving_images(options) as savers,
         serving_igtl(options, is_replay=True) as streamers,
         _shown(board, options),
+        _each_warning_once(),
     ):
         with starting_up():
             warm_up_pipeline(pipeline)

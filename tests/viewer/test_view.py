@@ -19,6 +19,7 @@ from playwright.sync_api import expect
 from kostal.cli.main import main
 from kostal.formats.image_files import writer_for
 from kostal.mrd.header import Header
+from kostal.streams import paced
 from kostal.viewer.saved.opening import open_recording
 from kostal.viewer.server import serving_page
 from kostal.viewer.source import Wish
@@ -185,3 +186,17 @@ def test_a_raw_file_is_replayed_until_it_is_interrupted(page, raw_file):
         expect_the_phantom(page)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
+
+
+def test_a_warning_of_every_pass_is_printed_once(tmp_path, messages, monkeypatch, capsys):
+    path = scans.save(tmp_path / "raw.h5", scans.header(before=scans.measurement("2", "1")), messages[8:18])
+    play_file = paced.play_file
+
+    def twice(*arguments, **keywords):
+        for _ in range(2):
+            play_file(*arguments, **keywords)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(paced, "play_file", twice)
+    assert main(["view", str(path), "-c", "gridding"]) == 0
+    assert capsys.readouterr().err.count("not prewhitened") == 1
