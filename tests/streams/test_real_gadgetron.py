@@ -138,3 +138,13 @@ def test_maps_through_a_connect_node(port, home, server, tmp_path):
     expected = peers.movie(readouts, "pgds_t2", cartesian.header(), Pgds__steps=3)
     np.testing.assert_array_equal(client_images(port, source, tmp_path, "-c", "pgds_t2.xml"), expected[:5])
     np.testing.assert_array_equal(scans.pixels(scans.load_images(tmp_path / "client.h5", 13)), expected[5:6])
+
+
+def test_a_rehearsal_through_the_server(port, home, server, source, capsys):
+    """Its verdict on pace depends on this computer, so only its findings are checked."""
+    assert main(["install", "--gadgetron-home", str(home), "--force", "--connect", f"127.0.0.1:{server.port}"]) == 0
+    main(["check", str(source), "--port", str(port)])
+    assert main(["check", str(source), "--port", str(port), "-c", "nothing"]) == 1
+    text = " ".join(capsys.readouterr().out.split())
+    for words in "111.246 degrees", "whitened by 1024 samples", "prediction error", "run `kostal install`":
+        assert words in text
