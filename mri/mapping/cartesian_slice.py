@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, positions
+from ..arrays import Array, positions, to_centred
 from ..compression import svd_basis
 from ..noise import channel_products
 from .sensitivities import first_maps
 
-OUTER_PERCENTILE = 75  # of the samples' radii; beyond it there is little signal
+N_STRIPS = 16  # of columns; few combinations of channels see any one of them
+QUIET_SHARE = 0.1  # of all combinations in all strips
 DEAD = 1e-9  # of the strongest combination's power: a channel that is silent, or a copy of another
 
 
@@ -22,15 +23,31 @@ class CartesianSlice:
 
 
 def _noise_level(kspace: Array, counts: Array) -> float:
-    """From the outer quarter of the samples, in the combinations of channels that hold the least signal."""
-    rows, columns = (positions(size) / size for size in counts.shape[1:])
-    radius = np.broadcast_to(np.hypot(rows[:, None], columns), counts.shape)
-    outer = (counts > 0) & (radius >= np.percentile(radius[counts > 0], OUTER_PERCENTILE))
-    powers = (
-        np.linalg.eigvalsh(channel_products(kspace.swapaxes(0, 1)[:, outer] * np.sqrt(counts[outer]))) / outer.sum()
+    """From the outer samples, in the columns and the combinations of channels that hold the least signal.
+
+    Half of the lines choose those, and the other half measure them, so that choosing does not lower the estimate.
+    """
+    rows, columns = (np.pi * positions(size) / size for size in counts.shape[1:])
+    # These weights blur only a few columns. They fall again at the readout's ends, whose ringing reaches into the air.
+    outer = (np.sin(rows[:, None]) ** 2 + np.sin(columns) ** 2) ** 2 * np.minimum(1, 2 * np.cos(columns)) ** 2
+    lines = counts.any(2)
+    samples, weights = kspace.swapaxes(0, 1)[:, lines] * np.sqrt(counts[lines]), (outer * (counts > 0))[lines]
+    profiles = to_centred(samples * weights, inverse=True)
+    powers = np.square(np.abs(to_centred(samples, inverse=True)), dtype=float).sum((0, 1))
+    profiles = profiles[..., powers > DEAD * powers.max()]
+    if min(profiles.shape[1:]) < 2:
+        return 0
+    strips = np.array_split(profiles, min(N_STRIPS, profiles.shape[2]), 2)
+    shares = np.square(weights).mean(1) + 1e-30
+    choosing, measuring = (
+        np.array([channel_products(s[:, half::2]) / (s.shape[2] * shares[half::2].sum()) for s in strips])
+        for half in range(2)
     )
-    alive = powers[powers > DEAD * powers.max()]
-    return float(np.sqrt(alive[len(alive) // 4] / 2)) if len(alive) else 0
+    strengths, combinations = np.linalg.eigh(choosing)
+    measured = np.einsum("sck,scd,sdk->sk", combinations.conj(), measuring, combinations).real
+    alive = strengths > DEAD * strengths.max()
+    weakest = strengths[alive].argsort()[: 1 + int(QUIET_SHARE * alive.sum())]
+    return float(np.sqrt(measured[alive][weakest].mean() / 2)) if alive.any() else 0
 
 
 def prepare_slice(
