@@ -37,11 +37,11 @@ def test_the_operator_is_an_explicit_fourier_transform(seed, by_rows, by_columns
     rng = np.random.default_rng(seed)
     shape = tuple(rng.integers(3, 9, 2))
     counts = rng.integers(0, 3, (2, shape[0] if by_rows else 1, shape[1] if by_columns else 1)) * np.ones(shape)
-    maps, images = scans.noise((3, *shape), seed), scans.noise((2, *shape), seed + 1)
-    kspace = cartesian.transform(maps * images[:, None])
-    data, probe = CartesianData(kspace, counts), scans.noise((2, *shape), seed + 2)
-    expected = np.vdot(cartesian.transform(maps * probe[:, None]), counts[:, None] * kspace)
-    for result in data.normal(maps)(images), data.adjoint(maps):
+    maps = scans.noise((2, 3, *shape), seed).astype(np.complex64)
+    images, probe = (scans.noise((2, 2, *shape), seed + number) for number in (1, 2))
+    kspace, probed = (cartesian.transform(np.einsum("scyx,nsyx->ncyx", maps, each)) for each in (images, probe))
+    data, expected = CartesianData(kspace, counts), np.vdot(probed, counts[:, None] * kspace)
+    for result in data.normal(maps, images), data.adjoint(maps):
         assert np.vdot(probe, result) == pytest.approx(expected, abs=1e-3)
 
 

@@ -1,0 +1,71 @@
+"""PGDS with the phase of real tissue and with wrap, and the truth of its maps and their SD."""
+
+import cartesian
+import numpy as np
+import pytest
+import scans
+from cartesian import LESION, SIZE, TE_MS
+
+from kostal.gadgets.mapping_arrays import fit_maps, reconstruct_maps
+from kostal.mri.mapping.cartesian_slice import prepare_slice
+from kostal.mri.mapping.phase import first_phase
+
+SHAPE = SIZE, SIZE
+ROWS, COLUMNS = np.indices(SHAPE) / SIZE - 0.5
+FAT = scans.disc(SHAPE, 0, 0, 14) < 0.5
+
+
+def maps_of(images, acceleration=3, snr=150, steps=8):
+    sampled = cartesian.pattern(len(images), SIZE, acceleration)[:, None, :, None]
+    return reconstruct_maps(cartesian.kspace_of(images, snr=snr) * sampled, TE_MS, properties={"Pgds.steps": steps})
+
+
+def test_opposed_fat_and_each_contrasts_own_phase_cost_little():
+    own = np.reshape([0.3, -0.2, 0, 0.4, -0.3], (5, 1, 1)) * (0.5 + ROWS)
+    turned = cartesian.echoes() * np.exp(1j * (2.7 * FAT + 2 * np.sin(5 * COLUMNS) + own))
+    maps = maps_of(turned)
+    assert scans.error(maps["Image"], cartesian.echoes()) < 0.025
+    assert cartesian.t2_error(maps["T2"]) < 0.015
+
+
+def test_the_smooth_phase_follows_a_ramp_through_changes_of_sign():
+    phase = np.exp(1j * (9 * ROWS + 6 * COLUMNS**2))
+    found = first_phase(cartesian.echoes() * np.where(FAT, -1, 1) * phase)
+    assert (found / phase).real[scans.disc(SHAPE, 0, 0, 13) > 0.5].min() > 0.9
+
+
+def _folded(n_lines, zoom=1):
+    """K-space of a body 34 pixels tall, whose top and bottom overlap in a smaller field of view, and its images."""
+    size, images = zoom * SIZE, np.kron(cartesian.echoes(), np.ones((zoom, zoom)))
+    coil_images, margin = images[:, None] * scans.coil_maps((size, size), 6, size), (3 * zoom * n_lines - size) // 2
+    folded = np.pad(coil_images, [(0, 0), (0, 0), (margin, margin), (0, 0)]).reshape(5, 6, 3, -1, size).sum(2)
+    return 150 * cartesian.transform(folded) + scans.noise(folded.shape), np.linalg.norm(folded, axis=1)
+
+
+def test_anatomy_that_wraps_leaves_the_rest_as_it_is():
+    kspace, truth = _folded(28)
+    sampled = np.tile(np.arange(28) % 2 == 0, (5, 1))
+    sampled[0, 3:25] = True
+    maps = reconstruct_maps(kspace * sampled[:, None, :, None], TE_MS, properties={"Pgds.steps": 8})
+    assert scans.error(maps["Image"], truth) < 0.03
+    assert np.pad(maps["T2"], [(10, 10), (0, 0)])[LESION].mean() == pytest.approx(80, rel=0.05)
+
+
+@pytest.mark.parametrize(("n_lines", "n_sets"), [(22, 2), (40, 1)])
+def test_only_wrap_gets_a_second_set_of_maps(n_lines, n_sets):
+    kspace = _folded(n_lines, 2)[0].astype(np.complex64)
+    assert len(prepare_slice(kspace, np.ones(kspace[:, 0].shape, np.float32), 10).maps) == n_sets
+
+
+@pytest.mark.parametrize("n_coils", [1, 6])
+def test_the_noise_is_found_without_a_noise_scan(n_coils):
+    counts = np.repeat(cartesian.pattern(5, SIZE)[..., None], SIZE, 2).astype(np.float32)
+    kspace = cartesian.kspace_of(cartesian.echoes(), n_coils) * counts[:, None]
+    assert prepare_slice(kspace, counts, 10).noise == pytest.approx(0.5**0.5, rel=0.12)
+
+
+def test_a_fully_sampled_scan_gives_the_conventional_fit():
+    images = 30 * cartesian.echoes() * np.exp(2.7j * FAT) + scans.noise((5, *SHAPE))
+    ours, usual = reconstruct_maps(cartesian.transform(images)[:, None], TE_MS), fit_maps(images, "t2", TE_MS)
+    inside = cartesian.tissue()[0] > 0.6
+    np.testing.assert_allclose(ours["T2"][inside], usual["T2"][inside], rtol=0.003)
