@@ -8,17 +8,17 @@ import numpy as np
 
 from ..mrd.image_attributes import DERIVED_ROLES, MAP_ROLES, display_meta, gain_of, roles_of, typed, unscaled
 from ..mri.arrays import Array
-from ..mri.mapping.fitting import fit
+from ..mri.mapping.fitting import BLOCK, fit
 from ..mri.mapping.misfit import misfit
 from ..mri.mapping.registration import breathing_motion, warped
 from ..mri.mapping.relaxation import SignalModel
 from .cartesian.contrast_times import Contrasts
 from .cartesian.model_check import Mismatch, judged_pixels, listed, mismatch
+from .cartesian.noise_map import NOISE_MAP, noise_in
 from .cartesian.sequence import Protocol, SequenceGadget
 from .messages import Message, Notice
 from .properties import setting
 
-BLOCK = 1 << 16  # pixels fitted at a time
 MAX_WAITING = 1 << 16
 POST_CONTRAST_T1_MS = 650  # below any native myocardium, so a lower median means gadolinium
 HIGH_FIELD_T = 2  # between the scanner's colour tables for 1.5 and 3 T
@@ -71,7 +71,8 @@ class Mapping(SequenceGadget):
             if self.pixel_type == "uint16":
                 head = message.getHead()
                 head.image_type = ismrmrd.IMTYPE_MAGNITUDE
-                yield ismrmrd.Image(head, meta=message.meta, data=typed(np.abs(message.data), "uint16"))
+                meta = ismrmrd.Meta({key: value for key, value in message.meta.items() if key != NOISE_MAP})
+                yield ismrmrd.Image(head, meta=meta, data=typed(np.abs(message.data), "uint16"))
             else:
                 yield message
             key = message.image_series_index, message.slice, message.repetition, message.phase, message.average
@@ -101,7 +102,7 @@ class Mapping(SequenceGadget):
             pixels = warped(pixels[:, 0], motion)[:, None]
             yield from map(self._registered_image, images, pixels)
         mask = pixels.max(0) > self.mask_level * level
-        maps, residuals, at_limit = _fitted(model, pixels, mask, level or 1)
+        maps, residuals, at_limit = _fitted(model, pixels, mask, level or 1, noise_in(first.meta, mask.shape[1:]))
         if (tissue := judged_pixels(pixels, residuals, mask, level)).any():
             found = mismatch(protocol, pixels, residuals, at_limit, tissue)
             self._verdicts.append((first.slice, found))
@@ -151,7 +152,7 @@ class Mapping(SequenceGadget):
         return breathing_motion(model, pixels[:, 0], self.motion == "on")
 
     def _registered_image(self, image: ismrmrd.Image, moved: Array) -> ismrmrd.Image:
-        meta = {key: value for key, value in image.meta.items() if not key.startswith("KOSTAL_Timing")}
+        meta = {key: value for key, value in image.meta.items() if not key.startswith(("KOSTAL_Timing", NOISE_MAP))}
         gain = gain_of(meta)
         meta |= {"GADGETRON_DataRole": ["Image", "MOCO"], "GADGETRON_SeqDescription": "MOCO"}
         return self._image(image.getHead(), _MOCO_SERIES, "MOCO", moved * gain, meta)
@@ -189,13 +190,15 @@ class Mapping(SequenceGadget):
         return ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=typed(pixels[None], self.pixel_type))
 
 
-def _fitted(model: SignalModel, pixels: Array, mask: Array, level: float) -> tuple[dict[str, Array], Array, Array]:
+def _fitted(
+    model: SignalModel, pixels: Array, mask: Array, level: float, noise: Array | None
+) -> tuple[dict[str, Array], Array, Array]:
     """The maps by role, the residuals of `pixels`, and where the fit ended at a limit. All are 0 outside `mask`."""
     maps = {role: np.zeros(mask.shape) for name in model.mapped for role in (name, f"{name}SD")}
     residuals, at_limit, places = np.zeros_like(pixels), np.zeros_like(mask), np.argwhere(mask)
     for start in range(0, len(places), BLOCK):
         z, y, x = places[start : start + BLOCK].T
-        result = fit(model, pixels[:, z, y, x].T / level)
+        result = fit(model, pixels[:, z, y, x].T / level, None if noise is None else noise[y, x] / level)
         for name in model.mapped:
             maps[name][z, y, x], maps[f"{name}SD"][z, y, x] = result.values[name], result.deviations[name]
         residuals[:, z, y, x], at_limit[z, y, x] = pixels[:, z, y, x] - level * result.curves.T, result.at_limit

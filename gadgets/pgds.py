@@ -19,6 +19,7 @@ from ..mri.arrays import Array
 from ..mri.mapping.cartesian_slice import CartesianSlice, prepare_slice
 from .cartesian.contrast_times import Contrasts
 from .cartesian.grid import Grid, Line, check_readout
+from .cartesian.noise_map import noise_meta
 from .cartesian.sequence import MAX_CONTRASTS, Protocol, SequenceGadget
 from .cartesian.shot_timing import measured_timing
 from .messages import Message, Notice
@@ -26,7 +27,8 @@ from .properties import setting
 
 MIN_BRIGHTNESS, MAX_BRIGHTNESS = 0.25, 2.5  # of the usual level; beyond them 12-bit pixels grow coarse, or clip
 Key = tuple[int, int, int]  # slice, repetition, phase
-Solver = Callable[[Grid, Iterator[CartesianSlice], Protocol], Iterator[Array]]  # gives (contrasts, y, x) of each
+# It gives (2 contrasts, y, x) of each slice: the images, and then their errors.
+Solver = Callable[[Grid, Iterator[CartesianSlice], Protocol], Iterator[Array]]
 
 
 @dataclass
@@ -46,12 +48,13 @@ def _sampled(
     model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, problem: CartesianSlice
 ) -> Array:
     """It may run on another machine, so it loads the prior and builds the dictionary itself; both are cached."""
-    return sample(problem, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed)
+    return np.concatenate(sample(problem, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed))
 
 
 def _blank(grid: Grid, slices: Iterator[CartesianSlice], _protocol: Protocol) -> Iterator[Array]:
     """A volume's slices are all sampled alike, so preparing the first meets any refusal."""
-    return itertools.repeat(np.ones(next(slices).counts.shape, np.float32), grid.x.recon)
+    ones = np.ones(next(slices).counts.shape, np.float32)
+    return itertools.repeat(np.concatenate([ones, 0 * ones]), grid.x.recon)
 
 
 @dataclass
@@ -67,7 +70,7 @@ class Pgds(SequenceGadget):
     steps: int | None = setting(None, "Reverse diffusion steps; `auto` is the recipe's.", 2, 1000)
     cg_iterations: int | None = setting(None, "Conjugate-gradient iterations in each step.", 1, 100)
     match_every: int | None = setting(None, "Steps from one dictionary match to the next; 0 is never.", 0, 1000)
-    seed: int = setting(0, "Of the noise that `paper` and `dds` add.", 0, 2**32)
+    seed: int = setting(0, "Of the noise in the SD's replica, and of what `paper` and `dds` add.", 0, 2**32)
     n_coils: int = setting(10, "Virtual coils, chosen by SVD for each slice.", 1, 256)
     readout_oversampling: float | None = setting(
         None, "The readouts' field of view over the image's; `auto` goes by the header and the data.", 0.5, 8
@@ -163,8 +166,8 @@ class Pgds(SequenceGadget):
         if absent := found.absent(self.scan.header):
             yield Notice(f"slice {heads[0].idx.slice} is missing contrast {absent[0]}; its maps rest on the others")
         calibration = grid.lines([extra for extra in extras if extra.active_channels == len(lines[0].profile)])
-        volume = grid.images(solve(grid, self._slices(grid, contrasts, calibration), protocol))
-        yield from self._images(volume, heads, protocol)
+        volume, errors = np.split(grid.images(solve(grid, self._slices(grid, contrasts, calibration), protocol)), 2)
+        yield from self._images(volume if self.output == "complex" else np.abs(volume), errors.real, heads, protocol)
 
     def _slices(self, grid: Grid, contrasts: list[list[Line]], calibration: list[Line]) -> Iterator[CartesianSlice]:
         references: Iterator[tuple[Array, Array] | None] = itertools.repeat(None)
@@ -181,13 +184,12 @@ class Pgds(SequenceGadget):
 
     def _solve(self, _grid: Grid, slices: Iterator[CartesianSlice], protocol: Protocol) -> Iterator[Array]:
         work = partial(_sampled, self.model, self.device, protocol, self._recipe, self.seed)
-        images = self.scan.spread(work, slices)
-        return map(np.abs, images) if self.output == "magnitude" else images
+        return self.scan.spread(work, slices)
 
     def _images(
-        self, volume: Array, heads: list[ismrmrd.AcquisitionHeader], protocol: Protocol
+        self, volume: Array, errors: Array, heads: list[ismrmrd.AcquisitionHeader], protocol: Protocol
     ) -> Iterator[ismrmrd.Image]:
-        if not np.isfinite(volume).all():
+        if not (np.isfinite(volume).all() and np.isfinite(errors).all()):
             raise ValueError("the reconstruction gave values that are not finite")
         level = float(np.percentile(np.abs(volume).max(0), 98))
         # Slices share one gain, so that their brightness can be compared, unless one is far out of range.
@@ -195,6 +197,8 @@ class Pgds(SequenceGadget):
             self._gain = TISSUE_LEVEL / level if level else 1
         n_partitions, window = volume.shape[1], 1.2 * level * self._gain or 1
         for partition in range(n_partitions):
+            pixels = volume[:, partition] * np.float32(self._gain)
+            shared = protocol.to_meta() | noise_meta(protocol.model, np.abs(pixels), errors[:, partition] * self._gain)
             for contrast, source in enumerate(heads):
                 self._count += 1
                 head = _partition_head(source, self.scan.header.fov_mm, partition, n_partitions)
@@ -202,14 +206,13 @@ class Pgds(SequenceGadget):
                 head.image_series_index, head.image_index = self.series, (self._count - 1) % 65535 + 1
                 head.image_type = ismrmrd.IMTYPE_COMPLEX if self.output == "complex" else ismrmrd.IMTYPE_MAGNITUDE
                 meta = display_meta(head, "Image", self._count, self._gain, (window / 2, window))
-                meta |= protocol.time_meta(contrast) | ({} if contrast else protocol.to_meta())
+                meta |= protocol.time_meta(contrast) | ({} if contrast else shared)
                 meta |= {
                     "KOSTAL_Provider": self.provider,
                     "KOSTAL_Level": f"{level:.9g}",
                     "KOSTAL_Partitions": n_partitions,
                 }
-                pixels = volume[None, contrast, partition, None] * np.float32(self._gain)
-                yield ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels)
+                yield ismrmrd.Image(head, meta=ismrmrd.Meta(meta), data=pixels[None, contrast, None])
 
 
 def _partition_head(

@@ -31,6 +31,10 @@ PRIOR_WEIGHT = 1.05
 OVERSHOOT = 1.6
 MISFIT_WEIGHT, MISFIT_WIDTH = 15, 3  # where signals lie far from their atoms, over these pixels, they are left alone
 AVERAGED_SHARE = 0.35  # of the steps; the last ones differ by their view of the images
+# Of the replica, which gives the errors. They were chosen likewise, so that 1.96 SD covers 95 % of those in the maps.
+REPLICA_SHARE = 0.6  # of the steps
+TEXTURE, TEXTURE_WIDTH = 3, 1  # times the variance that the images have kept, over these pixels
+SHORTFALL = 0.38  # real errors exceed a replica's by this times the unmeasured share of k-space
 
 
 @dataclass(frozen=True)
@@ -189,16 +193,41 @@ class _Sampler:
         return first * (np.linalg.norm(images, axis=1) / (np.abs(first) + np.float32(1e-20)))
 
 
+def _texture(model: SignalModel, images: Array, rng: np.random.Generator) -> Array:
+    """A random change of magnitudes, as strong as the detail of `images` (contrasts, y, x) that no atom explains."""
+    magnitudes = np.abs(images)
+    misfit = magnitudes - projected(model, magnitudes)
+    variance = blurred(np.square(misfit - blurred(misfit, MISFIT_WIDTH)).mean(0), TEXTURE_WIDTH)
+    changes = np.sqrt(TEXTURE * variance) * rng.standard_normal(images.shape, np.float32)
+    return changes * images / (magnitudes + np.float32(1e-20))
+
+
+def _replica_errors(first: _Sampler, images: Array) -> Array:
+    """What the sampler gets wrong in a simulated scan of `images`, with the same coils and noise.
+
+    `images` lack the detail that their lines missed, so they would be easier than the real thing. Hence they are given
+    some texture, and each contrast takes another's lines, mirrored.
+    """
+    truth, counts = images.copy(), first.data.counts
+    truth[:, 0] += _texture(first.model, images[:, 0], first.rng)
+    counts = np.roll(counts[:, ::-1], (1, 1 - counts.shape[1] % 2), (0, 1))
+    data = CartesianData.simulated(first.maps, truth, counts, first.noise, first.rng)
+    recipe = replace(first.recipe, steps=max(2, round(REPLICA_SHARE * first.recipe.steps)))
+    second = replace(first, data=data, recipe=recipe, refines_maps=False)
+    errors = np.linalg.norm(second.run(), axis=1) - np.linalg.norm(truth, axis=1)
+    return errors * np.float32(1 + SHORTFALL * np.mean(counts == 0))
+
+
 def sample(
     measured: CartesianSlice, prior: Prior, model: SignalModel, recipe: Recipe, seed: int
-) -> Array:
-    """Complex images (contrasts, y, x)."""
+) -> tuple[Array, Array]:
+    """Complex images (contrasts, y, x), and one draw of the errors that their magnitudes may have."""
     if not measured.kspace.any():  # there is no scale, so whatever the prior drew would look like signal
-        return np.zeros(measured.counts.shape, np.complex64)
+        return np.zeros(measured.counts.shape, np.complex64), np.zeros(measured.counts.shape, np.float32)
     scale, rng = _scale(measured, recipe), np.random.default_rng(seed)
     data, noise = CartesianData(measured.kspace * scale, measured.counts), measured.noise * float(scale)
     # Data that lack the centre cannot correct the maps of a separate calibration.
     refines_maps = measured.maps.shape[1] > 1 and has_centre(measured.counts)
     sampler = _Sampler(data, measured.maps, noise, prior, model, recipe, rng, refines_maps)
     images = sampler.run()
-    return sampler.finished(images) / scale
+    return sampler.finished(images) / scale, _replica_errors(sampler, images) / scale

@@ -8,6 +8,7 @@ from ..arrays import Array
 from ..compute.threads import parallel_map
 from .relaxation import SignalModel
 
+BLOCK = 1 << 16  # pixels to pass at a time, which bounds the memory
 N_STEPS = 6
 NUDGE = 1e-4  # of a logarithm, for its slope
 FIRST_DAMPING, DAMPING_GROWTH = 1e-6, 100  # the best atom is so near that plain Gauss-Newton steps mostly succeed
@@ -19,7 +20,7 @@ NEAR_NULL = 0.03  # of a signal of unit length, beyond twice the misfit
 @dataclass
 class Fit:
     values: dict[str, Array]  # (pixels,) for each mapped property, in ms
-    deviations: dict[str, Array]  # their standard deviations, from the residual and the Jacobian
+    deviations: dict[str, Array]  # their standard deviations, from the noise and the Jacobian
     curves: Array  # (pixels, contrasts): the fitted magnitudes
     at_limit: Array  # (pixels,): whether one of the model's `bounded` properties lies at an end of its range
 
@@ -67,10 +68,14 @@ def _length(rows: Array) -> Array:
     return np.sqrt(np.einsum("nc,nc->n", rows, rows))
 
 
+def _logs(model: SignalModel, atoms: Array) -> Array:
+    return np.log(list(model.tissue_of(atoms).values())).T
+
+
 def _signed_fit(solver: _LevenbergMarquardt, unit: Array, atoms: Array) -> tuple[Array, Array, Array]:
     """As `solver.run`, for magnitudes of `unit` length, which take the signs of their `atoms`."""
     signs = np.copysign(1, solver.model.atoms[atoms])
-    logs, curves, errors = solver.run(np.log(list(solver.model.tissue_of(atoms).values())).T, unit * signs)
+    logs, curves, errors = solver.run(_logs(solver.model, atoms), unit * signs)
     # The atoms are too coarse to tell the sign of a point near the null, so try it the other way.
     faintest = np.abs(unit).argmin(1)
     doubtful = np.flatnonzero(unit.min(1) < NEAR_NULL + 2 * np.sqrt(errors)) if (signs < 0).any() else faintest[:0]
@@ -82,26 +87,48 @@ def _signed_fit(solver: _LevenbergMarquardt, unit: Array, atoms: Array) -> tuple
     return logs, curves, errors
 
 
-def _log_deviations(solver: _LevenbergMarquardt, logs: Array, curves: Array, errors: Array) -> Array:
-    slopes = solver.slopes(logs, curves)
-    variance = errors[:, None, None] / max(1, curves.shape[1] - logs.shape[1] - 1) + 1e-14
+def _covariances(solver: _LevenbergMarquardt, slopes: Array, variance: Array) -> Array:
+    """Of the logarithms (pixels, properties, properties), for white noise in signals of unit length."""
+    precision = np.einsum("npc,nqc->npq", slopes, slopes) / (variance[:, None, None] + 1e-14)
     # No property is less certain than its range, which keeps a faint nuisance from swamping the others.
-    precision = np.einsum("npc,nqc->npq", slopes, slopes) / variance + np.diag(12 / (solver.high - solver.low) ** 2)
-    return np.sqrt(np.abs(np.einsum("npp->np", np.linalg.inv(precision))))
+    return np.linalg.inv(precision + np.diag(12 / (solver.high - solver.low) ** 2))
 
 
-def _fit(model: SignalModel, magnitudes: Array, atoms: Array) -> tuple[Array, Array, Array]:
+def _fit(model: SignalModel, magnitudes: Array, atoms: Array, noise: Array | None) -> tuple[Array, Array, Array]:
     """The properties, their deviations and the fitted magnitudes."""
-    solver = _LevenbergMarquardt(model)
-    logs, curves, errors = _signed_fit(solver, magnitudes / (_length(magnitudes)[:, None] + 1e-300), atoms)
+    solver, lengths = _LevenbergMarquardt(model), _length(magnitudes) + 1e-100
+    logs, curves, errors = _signed_fit(solver, magnitudes / lengths[:, None], atoms)
     values, fitted = np.exp(logs), np.abs(curves) * (np.abs(curves) * magnitudes).sum(1, keepdims=True)
-    return values, values * _log_deviations(solver, logs, curves, errors), fitted
+    variance = errors / max(1, curves.shape[1] - logs.shape[1] - 1) if noise is None else (noise / lengths) ** 2
+    covariances = _covariances(solver, solver.slopes(logs, curves), variance)
+    return values, values * np.sqrt(np.abs(np.einsum("npp->np", covariances))), fitted
 
 
-def fit(model: SignalModel, magnitudes: Array) -> Fit:
-    """Fit each row of `magnitudes` (pixels, contrasts), restoring the polarity that a magnitude has lost."""
+def felt_errors(model: SignalModel, magnitudes: Array, errors: Array) -> Array:
+    """(pixels,): the size of the part of `errors` that moves the maps of `magnitudes`. Both are (pixels, contrasts).
+
+    For white noise, its root mean square is that noise's deviation.
+    """
+    solver, logs = _LevenbergMarquardt(model), _logs(model, model.matcher(magnitudes))
+    curves = solver.curves(logs)
+    slopes, variance = solver.slopes(logs, curves), np.square(errors).mean(1) / (_length(magnitudes) ** 2 + 1e-30)
+    mapped = [list(model.axes).index(name) for name in model.mapped]
+    directions = _covariances(solver, slopes, variance)[:, mapped] @ slopes * np.copysign(1, curves)[:, None]
+    directions /= np.linalg.norm(directions, axis=2, keepdims=True) + 1e-300
+    return np.sqrt(np.square(np.einsum("npc,nc->np", directions, errors)).mean(1))
+
+
+def fit(model: SignalModel, magnitudes: Array, noise: Array | None = None) -> Fit:
+    """Fit each row of `magnitudes` (pixels, contrasts), restoring the polarity that a magnitude has lost.
+
+    `noise` (pixels,) is their deviation. Without it, each pixel's residual stands in.
+    """
+
+    def noise_of(pixels: Array | slice) -> Array | None:
+        return None if noise is None else noise[pixels]
+
     magnitudes, atoms = magnitudes.astype(np.float64), model.matcher(magnitudes)
-    parts = parallel_map(lambda part: _fit(model, magnitudes[part], atoms[part]), len(atoms))
+    parts = parallel_map(lambda part: _fit(model, magnitudes[part], atoms[part], noise_of(part)), len(atoms))
     values, deviations, curves = map(np.concatenate, zip(*parts, strict=True))
     columns = {name: list(model.axes).index(name) for name in model.mapped}
     maps, spreads = ({name: each[:, n] for name, n in columns.items()} for each in (values, deviations))
@@ -112,7 +139,7 @@ def fit(model: SignalModel, magnitudes: Array) -> Fit:
     result = Fit(maps, spreads, curves, at_limit)
     undecided = np.arange(len(atoms))
     for limit, contrasts in model.conditions:
-        fewer = fit(model.of_contrasts(contrasts), magnitudes[undecided][:, contrasts])
+        fewer = fit(model.of_contrasts(contrasts), magnitudes[undecided][:, contrasts], noise_of(undecided))
         above = fewer.values[model.mapped[0]] > limit
         chosen, undecided = undecided[above], undecided[~above]
         result.curves[chosen] = magnitudes[chosen]

@@ -310,6 +310,7 @@ def test_every_kind_of_file(tmp_path, monkeypatch, plain, capsys):
         assert main(["recon", "out.h5", "-c", "fit.xml", "-o", name]) == 0
     assert len(scans.load_images("again.h5", 13)) == 2
     np.testing.assert_array_equal(of_role(scans.load_images("again.h5", 13), "T2")[0], t2)
+    np.testing.assert_array_equal(of_role(scans.load_images("again.h5", 14), "T2SD")[0], of_role(plain, "T2SD")[0])
     assert np.ptp(np.array(Image.open("again.png")), axis=2).max() > 100  # in colour
     capsys.readouterr()
     assert main(["info", "raw.h5"]) == 0

@@ -2,9 +2,11 @@
 
 import cartesian
 import numpy as np
+import peers
 import pytest
 import scans
-from cartesian import LESION, SIZE, TE_MS
+from cartesian import LESION, SIZE, TE_MS, of_role
+from scipy import ndimage
 
 from kostal.gadgets.mapping_arrays import fit_maps, reconstruct_maps
 from kostal.mri.mapping.cartesian_slice import prepare_slice
@@ -69,3 +71,21 @@ def test_a_fully_sampled_scan_gives_the_conventional_fit():
     ours, usual = reconstruct_maps(cartesian.transform(images)[:, None], TE_MS), fit_maps(images, "t2", TE_MS)
     inside = cartesian.tissue()[0] > 0.6
     np.testing.assert_allclose(ours["T2"][inside], usual["T2"][inside], rtol=0.003)
+
+
+@pytest.mark.parametrize(("acceleration", "snr"), [(1, 40), (3, 25), (5, 200)])
+def test_the_sd_covers_most_errors_and_no_more(acceleration, snr):
+    density, t2 = cartesian.tissue()
+    t2 = t2 * np.exp(0.1 * ndimage.gaussian_filter(np.random.default_rng(1).normal(size=SHAPE), 1))
+    maps = maps_of(density * np.exp(2.7j * FAT - np.reshape(TE_MS, (-1, 1, 1)) / t2), acceleration, snr, 12)
+    assert 0.9 < (abs(maps["T2"] - t2) < 1.96 * maps["T2SD"])[density > 0.6].mean() < 0.99
+
+
+def test_a_damaged_noise_map_is_named():
+    sent = peers.images(
+        cartesian.readouts(cartesian.kspace_of(cartesian.echoes())), "pgds_t2", cartesian.header(), Pgds__steps=2
+    )
+    assert of_role(sent, "T2SD").any()
+    sent[0].meta["KOSTAL_NoiseMap"] = sent[0].meta["KOSTAL_NoiseMap"][:-7]
+    with pytest.raises(ValueError, match="KOSTAL_NoiseMap attribute is damaged"):
+        peers.images(sent[:5], "fit_t2", cartesian.header())
