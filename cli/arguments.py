@@ -66,6 +66,6 @@ def add_simulated_scan(parser: ArgumentParser, max_frames: int) -> None:
     add("--spokes", type=between(1, 2048), default=10, help="a frame (%(default)s)")
     add("--angle", type=between(-360, 360, float), help="between spokes, in degrees (golden)")
     add("--snr", type=between(0.1, 1e6, float), default=60, help="of blood, if fully sampled (%(default)s)")
-    add("--physics", choices=["bssfp", "gre", "ideal"], default="bssfp", help="of a radial scan (%(default)s)")
-    add("--field", type=between(0.05, 10, float), default=1.5, metavar="TESLA", help="of a radial scan (%(default)s)")
+    add("--physics", choices=["bssfp", "gre", "ideal"], default="bssfp", help="of the readout (%(default)s)")
+    add("--field", type=between(0.05, 10, float), default=1.5, metavar="TESLA", help="(%(default)s)")
     add_seed(parser)

@@ -21,18 +21,19 @@ from ..simulation.steady_state import SteadyState
 from ..simulation.truth import MAX_FRAMES
 
 
+def _readout(options: Namespace) -> SteadyState:
+    if options.physics == "gre":
+        return SteadyState("gre", options.field, flip_deg=10)
+    return SteadyState("bssfp", options.field)
+
+
 def scan_of(options: Namespace) -> RawScan:
     angle = GOLDEN_ANGLE_DEG if options.angle is None else options.angle
     size, ideal = options.matrix or 256, options.physics == "ideal"
     protocol = Protocol(size, options.spokes, angle, snr=options.snr, frame_duration=options.spokes / 10, ideal=ideal)
     cines = [load_cines([source])[0] for source in options.cine or ()]
-    sequence = (
-        SteadyState("gre", options.field, flip_deg=10)
-        if options.physics == "gre"
-        else SteadyState("bssfp", options.field)
-    )
     return RawScan(
-        protocol, options.frames, options.coils, options.seed, cines[0] if cines else None, cines[1:], sequence
+        protocol, options.frames, options.coils, options.seed, cines[0] if cines else None, cines[1:], _readout(options)
     )
 
 
@@ -46,7 +47,7 @@ def mapping_scan_of(options: Namespace) -> MappingScan:
     sequence = next((stage.properties["sequence"] for stage in stages if "sequence" in stage.properties), "")
     return MappingScan(
         sequence, options.matrix or 128, options.coils, options.acceleration, options.snr, options.seed,
-        getattr(options, "partitions", 1),
+        getattr(options, "partitions", 1), None if options.physics == "ideal" else _readout(options),
     )  # fmt: skip
 
 

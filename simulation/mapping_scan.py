@@ -1,6 +1,7 @@
 """A simulated mapping scan of a chest with known T1, T2 and T1rho, as a scanner would send it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import ismrmrd
 import numpy as np
@@ -15,9 +16,14 @@ from ..mri.mapping.sequences import Timing, named_model
 from ..mri.radial.coil_maps import enlarge
 from .cine import smooth_field
 from .receivers import channel_mixing, complex_noise, random_maps
+from .steady_state import SteadyState
 
 BEAT_MS, TR_MS, FLIP_DEG, SHOT = 1000.0, 3.28, 35.0, 32
+BSSFP = SteadyState()
 MAX_SAMPLES = 1 << 27
+OFFSET_HZ_PER_T = 15  # the spread of a shimmed field over the chest
+SHOT_PHASE = 0.08  # radians, by which breathing and eddy currents turn each contrast
+MAX_FAT_T1_MS = 450  # no other tissue here is as short
 # The sequence, its times, and the heartbeat of each contrast with the length of a cycle.
 _PROTOCOLS: dict[str, tuple[tuple[float, ...], tuple[int, ...]]] = {
     "spin_echo": (tuple(12.0 * echo for echo in range(1, 11)), tuple(range(11))),
@@ -34,6 +40,7 @@ _TISSUES = (
     ((-0.15, 0.16, 0.16, 0.09), (0.7, 650, 48, 52)),  # liver
     ((0, 0.26, 0.04, 0.035), (0.7, 550, 70, 80)),  # spine
     ((0.08, 0.17, 0.03, 0.03), (0.95, 1650, 200, 220)),  # aorta
+    ((-0.005, -0.045, 0.185, 0.14), (0.9, 350, 85, 110)),  # epicardial fat
     ((-0.06, -0.06, 0.1, 0.12), (0.75, 1200, 45, 55)),  # right ventricle
     ((-0.06, -0.06, 0.085, 0.105), (0.95, 1600, 170, 200)),
     ((0.05, -0.03, 0.115, 0.115), (0.75, 1200, 45, 55)),  # left ventricle
@@ -68,8 +75,19 @@ def variable_density(n_contrasts: int, shape: tuple[int, int], acceleration: flo
     return sampled.reshape(n_contrasts, *shape)
 
 
+def _as_read(images: Array, fat: Array, readout: SteadyState, rng: np.random.Generator) -> Array:
+    """`images` (contrasts, z, y, x) with the phase and the bands that the `readout` gives them."""
+    readout, shape = replace(readout, tr_ms=TR_MS, flip_deg=FLIP_DEG), images.shape[2:]
+    offset_hz = OFFSET_HZ_PER_T * readout.field_t * smooth_field(shape, 6, rng)
+    turns = np.array([SHOT_PHASE * smooth_field(shape, 4, rng) for _ in images])
+    return readout.mixed(images, fat, offset_hz) * np.exp(1j * turns)[:, None]
+
+
 class MappingScan:
-    """`images` (contrasts, z, y, x) and `maps` are the truth, and `tissue` marks where it is worth scoring."""
+    """`images` (contrasts, z, y, x) and `maps` are the truth, and `tissue` marks where it is worth scoring.
+
+    Without a `readout`, whose TR and flip angle are not used, fat is in phase and the field is even.
+    """
 
     def __init__(
         self,
@@ -80,6 +98,7 @@ class MappingScan:
         snr: float = 60,
         seed: int = 0,
         n_partitions: int = 1,
+        readout: SteadyState | None = BSSFP,
     ) -> None:
         sequence = "spin_echo" if sequence == "t2" else sequence
         if sequence not in _PROTOCOLS:
@@ -103,6 +122,8 @@ class MappingScan:
             model, scale = described_model(read_sequence(SEQUENCES.find(sequence)), timing), 1
             signals = model.signals({**tissue, "T2": tissue["T2"].clip(40, 50)})  # the dictionary's range
         self._signed = np.moveaxis(signals, -1, 0) * density * scale
+        if readout:
+            self._signed = _as_read(self._signed, tissue["T1"] < MAX_FAT_T1_MS, readout, rng)
         self._maps = enlarge(random_maps(n_channels, rng), (size, size), 2) * np.exp(
             0.7j * smooth_field((size, size), 5, rng)
         )

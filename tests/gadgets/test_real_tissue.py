@@ -11,6 +11,7 @@ from scipy import ndimage
 from kostal.gadgets.mapping_arrays import fit_maps, reconstruct_maps
 from kostal.mri.mapping.cartesian_slice import prepare_slice
 from kostal.mri.mapping.phase import first_phase
+from kostal.simulation.mapping_scan import BSSFP, MappingScan
 
 SHAPE = SIZE, SIZE
 ROWS, COLUMNS = np.indices(SHAPE) / SIZE - 0.5
@@ -89,3 +90,15 @@ def test_a_damaged_noise_map_is_named():
     sent[0].meta["KOSTAL_NoiseMap"] = sent[0].meta["KOSTAL_NoiseMap"][:-7]
     with pytest.raises(ValueError, match="KOSTAL_NoiseMap attribute is damaged"):
         peers.images(sent[:5], "fit_t2", cartesian.header())
+
+
+@pytest.mark.parametrize(("readout", "sign"), [(BSSFP, -1), (None, 1)])
+def test_simulated_fat_is_opposed_to_the_muscle_beneath_it(readout, sign):
+    scan, kspace = MappingScan("t2", 96, 1, 1, 1000, readout=readout), np.zeros((96, 192), complex)
+    for line in scan.readouts():
+        if line.idx.contrast == 1:
+            kspace[line.idx.kspace_encode_step_1] = line.data[0]
+    image = cartesian.transform(kspace.conj()).conj()[:, 48:144]
+    fat, tissue = scan.maps["T2"][0] > 70, scan.tissue[0]
+    edges = (fat[:-1] & ~fat[1:] & tissue[:-1] & tissue[1:])[:24]
+    assert np.median(np.cos(np.angle(image[:-1] / image[1:]))[:24][edges]) == pytest.approx(sign, abs=0.1)
