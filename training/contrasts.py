@@ -9,6 +9,9 @@ from scipy import fft, ndimage
 
 from ..mri.arrays import Array, positions
 from ..simulation.cine import smooth_field
+from ..simulation.steady_state import WATER, SteadyState
+
+FAT_SHARE = 0.6  # of the examples; the rest stand for spin echoes, brains and phantoms
 
 
 def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
@@ -84,9 +87,38 @@ def invented_contrasts(source: Array, size: int, rng: np.random.Generator) -> tu
     n_contrasts = int(rng.choice([2, 3, 4, 5, 8, 10, 12], p=[0.02, 0.08, 0.05, 0.15, 0.25, 0.3, 0.15]))
     times = np.linspace(rng.uniform(0, 0.4), _log_uniform(1, 4, rng), n_contrasts)
     kind, spread = rng.choice(4, p=[0.45, 0.35, 0.05, 0.15]), rng.uniform(0.15, 0.7)
-    images = _resampled((density * _signals(first, second, times, kind, spread)).astype(np.float32), size)
+    images = (density * _signals(first, second, times, kind, spread)).astype(np.float32)
     elsewhere = _signals(rng.normal(size=6), rng.normal(size=6), times, kind, spread)
-    return _with_phase(_off_model(images, rng), _resampled(second, size), rng), elsewhere
+    turn: Array | float = 1
+    if rng.random() < FAT_SHARE:
+        fat = _fat_share(image, rng)
+        if rng.random() < 0.5:  # it relaxes in its own way, so that a pixel of both has no one phase
+            own = _signals(0.2 * first + rng.normal(-0.5, 1.2), second, times, kind, spread)
+            of_water, of_fat = _in_sequence(np.stack([1 - fat, fat]), np.arange(2).reshape(2, 1, 1), rng)
+            images = images * of_water + density * own * of_fat
+        else:
+            turn = ndimage.zoom(_in_sequence(np.ones_like(fat), fat, rng), size / side, order=1)
+    images = _off_model(_resampled(images, size), rng) * turn
+    return _with_phase(images, _resampled(second, size), rng), elsewhere
+
+
+def _fat_share(image: Array, rng: np.random.Generator) -> Array:
+    """Magnitudes do not tell fat from water, so some of the bright tissue is taken for fat."""
+    blurred = ndimage.gaussian_filter(image, rng.uniform(0.5, 1.5))
+    fat = blurred > max(0.1, np.quantile(blurred[::3, ::3], rng.uniform(0.45, 0.95)))
+    if rng.random() < 0.5:
+        fat &= smooth_field(image.shape, 4, rng) > -0.5
+    return ndimage.gaussian_filter(fat.astype(np.float32), rng.uniform(0.3, 1.1))
+
+
+def _in_sequence(images: Array, fat_share: Array, rng: np.random.Generator) -> Array:
+    """With the fat and the bands of a random readout, less the smooth phase that the sampler takes out."""
+    sequence, shape = SteadyState.random(rng), images.shape[-2:]
+    offset_hz = sequence.field_t * rng.uniform(0, 50) * (rng.normal() + smooth_field(shape, 2, rng))
+    mixed = sequence.mixed(images, fat_share, offset_hz)
+    if sequence.kind == "gre":
+        return mixed / sequence.response(offset_hz, WATER)
+    return mixed * np.exp(1j * rng.normal(0, 0.4) * fat_share)  # the echo is seldom quite in the middle
 
 
 def _fields(count: int, size: int, cells: int, rng: np.random.Generator) -> Array:
@@ -104,6 +136,8 @@ def _off_model(images: Array, rng: np.random.Generator) -> Array:
     if rng.random() < 0.75:
         texture = _fields(count, size, round(size * min(1, rng.uniform(0.4, 1.4))), rng)
         strength = np.abs(images).max(0)
+        if np.iscomplexobj(images):
+            texture = texture * np.exp(1j * np.angle(images[np.abs(images).sum((1, 2)).argmax()]))
         images = images + _log_uniform(0.002, 0.035, rng) * texture * strength / (
             strength + _log_uniform(0.003, 0.2, rng)
         )
@@ -115,12 +149,19 @@ def _off_model(images: Array, rng: np.random.Generator) -> Array:
 
 
 def _with_phase(images: Array, tissue: Array, rng: np.random.Generator) -> Array:
-    """Coil maps take up the smooth phase, so little is left as a rule. Fat, flow and off-resonance leave more."""
+    """What the sampler's smooth phases leave of an uneven field, of flow, and of each contrast's own phase."""
     count, size = images.shape[:2]
-    reach = _log_uniform(0.002, 0.05, rng) if rng.random() < 0.7 else _log_uniform(0.05, 1.5, rng)
-    phase = reach * (_fields(1, size, int(rng.integers(2, 10)), rng) + rng.uniform(0, 1) ** 2 * tissue)
-    if rng.random() < 0.05:
-        phase = phase + rng.uniform(-np.pi, np.pi) * (tissue > 0.8)
-    if rng.random() < 0.15:
-        phase = phase + _log_uniform(0.01, 0.5, rng) * _fields(count, size, 3, rng)
+    reach = _log_uniform(0.002, 0.05, rng) if rng.random() < 0.55 else _log_uniform(0.05, 0.8, rng)
+    phase = reach * (_fields(1, size, int(rng.integers(2, 16)), rng) + rng.uniform(0, 1) ** 2 * tissue)
+    if rng.random() < 0.3:  # near a jump, the smooth phase is a compromise between its sides
+        squares = ndimage.gaussian_filter(np.square(images).sum(0), rng.uniform(2.5, 6))
+        phase = phase - 0.5 * squares.imag / (np.abs(squares) + 1e-6)
+    if rng.random() < 0.35:
+        phase = phase + _log_uniform(0.003, 0.15, rng) * _fields(count, size, int(rng.integers(2, 6)), rng)
+    if rng.random() < 0.12:
+        blood = np.clip(3 * (rng.choice([-1, 1]) * tissue - 0.5), 0, 1)
+        phase = phase + _log_uniform(0.02, 0.4, rng) * blood * _fields(count, size, int(rng.integers(4, 16)), rng)
+    if rng.random() < 0.1:
+        grain = _fields(count, size, size, rng) / (np.abs(images) + 0.05)
+        phase = phase + _log_uniform(0.001, 0.015, rng) * grain
     return (images * np.exp(1j * phase.astype(np.float32))).astype(np.complex64)

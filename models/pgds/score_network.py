@@ -17,6 +17,7 @@ from .prior import LEVEL
 N_FREQUENCIES = 8
 N_BANDS = 3
 SPREAD = LEVEL / 2  # of clean images
+NOISY_DETAIL, CLEAR_DETAIL = 3, 5  # local power, in sigma squared; noise alone gives 1.7
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class ScoreSettings:
     normalise: bool = False
     attention: bool = False  # at the coarsest resolution
     bands: bool = True  # see `_bands`
+    shared_phase: bool = False  # see `_ComplexBands`; stored checkpoints that do not name it lack it
 
     def __post_init__(self) -> None:
         if min(self.n_images, self.blocks, self.patch, *self.widths, len(self.widths)) < 1:
@@ -72,6 +74,12 @@ def _blurred(real_imag: Tensor, side: int) -> Tensor:
     return functional.avg_pool2d(real_imag, side, 1, side // 2, count_include_pad=False)
 
 
+def _compressed(bands: Tensor) -> Tensor:
+    """asinh(bands / 2), which as such is slow in ONNX Runtime."""
+    half = bands / 2
+    return half.sign() * torch.log(half.abs() + torch.sqrt(half * half + 1))
+
+
 def _bands(real_imag: Tensor) -> Tensor:
     """Of images in units of sigma: the smooth part, the detail, and the detail that the first image does not explain.
 
@@ -80,8 +88,51 @@ def _bands(real_imag: Tensor) -> Tensor:
     smooth = _blurred(_blurred(real_imag, 3), 3)
     detail = real_imag - smooth
     products = _blurred(detail * detail[:, :1], 5)
-    bands = torch.cat([smooth, detail, detail - products / (products[:, :1] + 2) * detail[:, :1]], 1) / 2
-    return bands.sign() * torch.log(bands.abs() + torch.sqrt(bands * bands + 1))  # asinh, which is slow in ONNX Runtime
+    return _compressed(torch.cat([smooth, detail, detail - products / (products[:, :1] + 2) * detail[:, :1]], 1))
+
+
+def _filtered(images: Tensor, kernel: Tensor) -> Tensor:
+    return functional.conv2d(functional.pad(images, [2] * 4, "reflect"), kernel, groups=len(kernel))
+
+
+def _kernel(taps: list[float], n_channels: int) -> Tensor:
+    line = torch.tensor(taps) / sum(taps)
+    return (line[:, None] * line).repeat(n_channels, 1, 1, 1)
+
+
+class _ComplexBands(nn.Module):
+    """As `_bands`, for images of any phase, and a fourth: what lies at right angles to the phase that they share.
+
+    Within one tissue the contrasts are real multiples of one another, so that band is mostly noise.
+    """
+
+    triangle: Tensor
+    box: Tensor
+
+    def __init__(self, n_images: int) -> None:
+        super().__init__()
+        self.register_buffer("triangle", _kernel([1, 2, 3, 2, 1], 2 * n_images), persistent=False)
+        self.register_buffer("box", _kernel([1] * 5, n_images), persistent=False)
+
+    def forward(self, real_imag: Tensor) -> Tensor:
+        def paired(real: Tensor, imag: Tensor) -> Tensor:
+            return torch.stack([real, imag], 2).flatten(1, 2)
+
+        smooth = _filtered(real_imag, self.triangle)
+        detail = real_imag - smooth
+        real, imag = detail[:, ::2], detail[:, 1::2]
+        products = _filtered(real * real[:, :1] + imag * imag[:, :1], self.box)
+        energy = products[:, :1]
+        slopes = products / (energy + NOISY_DETAIL)
+        explained = paired(slopes * real[:, :1], slopes * imag[:, :1])
+        # Twice the shared phase, which a change of sign leaves as it is. It fades where there is only noise.
+        estimate = smooth + explained * (energy * energy / (energy * energy + CLEAR_DETAIL**2))
+        real, imag = estimate[:, ::2], estimate[:, 1::2]
+        cos, sin = (real * real - imag * imag).sum(1, True), 2 * (real * imag).sum(1, True)
+        length = torch.sqrt(cos * cos + sin * sin + 1)
+        cos, sin, real, imag = cos / length, sin / length, real_imag[:, ::2], real_imag[:, 1::2]
+        mirrored = paired(cos * real + sin * imag, sin * real - cos * imag)
+        return _compressed(torch.cat([smooth, detail, detail - explained, (real_imag - mirrored) / 2], 1))
 
 
 class ScoreNetwork(nn.Module):
@@ -95,11 +146,12 @@ class ScoreNetwork(nn.Module):
         self.settings, widths, patch = settings, settings.widths, settings.patch
         self.multiple = patch << len(widths) - 1
         n_channels, n_embedded = 2 * settings.n_images, 2 * widths[0]
-        n_bands = N_BANDS if settings.bands else 0
+        n_bands = N_BANDS + settings.shared_phase if settings.bands else 0
 
         def blocks(width: int) -> nn.ModuleList:
             return nn.ModuleList(_Block(width, n_embedded, settings.normalise) for _ in range(settings.blocks))
 
+        self.bands = _ComplexBands(settings.n_images) if settings.shared_phase else _bands
         self.embed = nn.Sequential(
             nn.Linear(2 * N_FREQUENCIES, n_embedded), nn.SiLU(), nn.Linear(n_embedded, n_embedded), nn.SiLU()
         )
@@ -122,7 +174,7 @@ class ScoreNetwork(nn.Module):
         total = torch.sqrt(sigma * sigma + SPREAD**2)
         angles = sigma.log().flatten(1) * (0.25 * torch.arange(1, N_FREQUENCIES + 1, device=sigma.device))
         embedded = self.embed(torch.cat([angles.sin(), angles.cos()], 1))
-        inputs = _bands(noisy / sigma) if self.settings.bands else noisy / total
+        inputs = self.bands(noisy / sigma) if self.settings.bands else noisy / total
         features, skipped = self.stem(inputs), []
         for level, blocks in enumerate(self.down):
             features = self.reduce[level - 1](features) if level else features
