@@ -1,7 +1,7 @@
 """PGDS's benchmarks: python tests/benchmarks/mapping.py PART [--data FOLDER]. Exit status 1 if a target is missed.
 
 `speed`, `plane` and `matching` are timed, so run them on an idle machine. `ablation`, `robustness` and `references`
-read the real series in FOLDER.
+read the real series in FOLDER, and `validation` and `phase` the held-out images beside it.
 """
 
 import argparse
@@ -13,8 +13,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import ismrmrd
+import mapping_scans
 import numpy as np
 from scipy import ndimage
 from threadpoolctl import threadpool_limits
@@ -96,6 +98,42 @@ def robustness(folder):
     return holds
 
 
+def validated(name, folder, model):
+    """Scores against the noiseless images and their fit. Each tube's bias is that of its median."""
+    case = mapping_scans.CASES[name]
+    kspace, sampled, truth = mapping_scans.scanned(case, folder.parent)
+    properties = {"Pgds.sequence": case.sequence, "Pgds.model": model, "Mapping.motion": "off"}
+    found = reconstruct_maps(kspace * sampled[:, None, :, None], case.times_ms, properties=properties)
+    ours, true = found[case.role], fit_maps(truth, case.sequence, case.times_ms, motion="off")[case.role]
+    tissue = truth.max(0) > 0.35 * np.percentile(truth.max(0), 90)
+    scores = {"psnr_db": image_scores(found["Image"], truth)["psnr_db"], **map_scores(ours, true, tissue)}
+    scores["covered"] = np.mean((abs(ours - true) <= 1.96 * found[f"{case.role}SD"])[tissue])
+    if case.anatomy == "tubes":
+        tubes = (ndimage.binary_erosion(mapping_scans.tubes(case.size) == n, iterations=2) for n in range(1, 10))
+        scores["worst_tube_percent"] = max((map_scores(ours, true, tube)["bias_percent"] for tube in tubes), key=abs)
+    print(f"{name}: " + ", ".join(f"{key} {value:.3g}" for key, value in scores.items()), flush=True)
+    return scores
+
+
+def validation(folder, model="pgds_prior"):
+    rows = [validated(name, folder, model) for name in mapping_scans.CASES]
+    return all(
+        abs(row["bias_percent"]) <= 1
+        and abs(row.get("worst_tube_percent", 0)) <= 1.5
+        and 0.88 <= row["covered"] <= 0.99
+        for row in rows
+    )
+
+
+def phase(folder, model="pgds_prior"):
+    """The smooth phase that is taken out for the prior, against a phase for each pixel."""
+    names = "heart, MOLLI", "heart, T2-prepared, R = 2, SNR 300"
+    smooth = [validated(name, folder, model)["psnr_db"] for name in names]
+    with mock.patch("kostal.mri.mapping.phase.SHARED_WIDTH", 0.5):
+        print("With a phase for each pixel:")
+        return np.mean(smooth) >= np.mean([validated(name, folder, model)["psnr_db"] for name in names])
+
+
 def regions_of(data, reference):
     """A phantom's tubes and its bath, as the even parts of the scanner's map; otherwise the whole image."""
     if "mask" not in data:
@@ -144,7 +182,7 @@ def references(folder):
             *(m["T1SD"][bright].mean() for m in (still, moved))
         )
     )
-    return worst <= 2
+    return worst <= 1
 
 
 def speed(_):
@@ -158,7 +196,7 @@ def speed(_):
         seconds, gigabytes = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         scores = {name: map_scores(result[name][0], truth, scan.tissue) for name, truth in scan.maps.items()}
         print(f"R = {acceleration}: {seconds:.1f} s, {gigabytes:.2f} GB, {scores}", flush=True)
-        holds &= seconds <= 14 and gigabytes < 4 and all(abs(each["bias_percent"]) <= 2 for each in scores.values())
+        holds &= seconds <= 14 and gigabytes < 4 and all(abs(each["bias_percent"]) <= 1.5 for each in scores.values())
     return holds
 
 
@@ -176,13 +214,13 @@ def plane(_):
         counts = variable_density(11, density.shape, acceleration, rng).astype(np.float32)
         measured = ((kspace + complex_noise(kspace.shape, rng)) * counts[:, None]).astype(np.complex64)
         started = time.perf_counter()
-        found = sampler.sample(prepare_slice(measured, counts, 10), prior, model, sampler.RECIPES["default"], 0)
+        found = sampler.sample(prepare_slice(measured, counts, 10), prior, model, sampler.RECIPES["default"], 0)[0]
         maps = fit(model, np.abs(found)[:, tissue].T).values
         scores = {name: map_scores(maps[name], truth[name][0][tissue], slice(None)) for name in maps}
         print(f"R = {acceleration}: {(seconds := time.perf_counter() - started):.1f} s, {scores}", flush=True)
         wall = (np.abs(truth["T1"][0] / 1200 - 1) < 0.1)[tissue] & (density[tissue] > 0.68)
         print("    myocardium:", {name: map_scores(maps[name], truth[name][0][tissue], wall) for name in maps})
-        holds &= seconds <= 14 and all(abs(each["bias_percent"]) <= 2 for each in scores.values())
+        holds &= seconds <= 14 and all(abs(each["bias_percent"]) <= 1.5 for each in scores.values())
     return holds
 
 
@@ -237,9 +275,11 @@ def matching(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, plane, memory, matching, ablation, robustness, references)}
+    parts = speed, plane, memory, matching, ablation, robustness, references, validation, phase
+    parts = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/mapping"))
+    parser.add_argument("--model", nargs=1, default=[], help="another prior, for `validation` and `phase`")
     options = parser.parse_args()
-    sys.exit(not parts[options.part](options.data))
+    sys.exit(not parts[options.part](options.data, *options.model))
