@@ -20,6 +20,7 @@ from ..case import Case, Movies
 from ..map_case import HEADROOM, Results, map_case
 from .methods import Request, Run, label_of, timed_run
 
+AIR = 0.05  # of bright tissue, as in the mapping gadget's mask
 CONTRAST_S = 0.5  # for which each is shown, when they play
 
 
@@ -80,6 +81,13 @@ def _players(results: Mapping[str, Results], names: Sequence[str]) -> list[Movie
     return players
 
 
+def _without_air(truth: Results, names: Sequence[str]) -> Results:
+    """A simulation has relaxation times even where there is no signal, and no method maps those."""
+    peak = truth["Image"].max(0)
+    has_signal = peak > AIR * np.percentile(peak, 98)
+    return {**truth, **{name: truth[name] * has_signal for name in names}}
+
+
 def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None) -> Case:
     methods = request.methods or _usual_methods(request, raw, scan, truth)
     given = by_role(read_images(request.reference)) if request.reference else None
@@ -104,6 +112,7 @@ def compare_maps(request: Request, raw: RawFile, scan: Scan, truth: Truth | None
     case.notes += notes
     case.facts.append("Contrasts are scored with the reference's peak as 1, and one fitted gain.")
     if request.with_pictures:
-        case.players = _players({"reference": reference} | results, names)
+        shown = _without_air(reference, names) if truth and not given else reference
+        case.players = _players({"reference": shown} | results, names)
     case.provenance = {label_of(method): provenance_of(request.pipeline(method)) for method in methods}
     return case
