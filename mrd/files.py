@@ -143,7 +143,9 @@ def open_hdf5(path: Path) -> h5py.File:
         return h5py.File(path, "r")
     except OSError as error:
         if not h5py.is_hdf5(path):
-            raise ValueError(f"{path} is not an MRD file: it is not HDF5") from None
+            raise ValueError(
+                f"{path} is not an MRD file: it is not HDF5; `kostal convert` reads other raw data"
+            ) from None
         raise ValueError(f"{path} is damaged or in use: {error}") from None
 
 
