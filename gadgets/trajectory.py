@@ -126,6 +126,7 @@ class _Series:
         self._is_radial = self._header.trajectory != "cartesian"
         self._factors: dict[tuple[object, ...], tuple[float, Array]] = {}
         self._gain = 0.0
+        self._tells_of_turn = not plane and (gadget.first_angle_deg != 0 or gadget.sign != "positive")
 
     def add(self, readout: ismrmrd.Acquisition, in_scan: tuple[int, int], must_fold: bool) -> Spokes | None:
         """The spokes of the frame that it completes, if any."""
@@ -168,6 +169,9 @@ class _Series:
             if not (self._is_radial and self._finder.step):
                 self._order.wait(self, self._waiting[0][0].number)
                 return
+        if self._tells_of_turn and self._waiting and self._waiting[-1][0].has_trajectory:
+            self._tells_of_turn = False
+            yield Notice("the readouts store their trajectory, so Trajectory.first_angle_deg and sign change nothing")
         # Only now: Cartesian lines differ in strength too, and must be refused for what they are.
         if self._has_dropped and not self._told_corrupt:
             self._told_corrupt = True

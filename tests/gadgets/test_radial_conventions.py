@@ -298,3 +298,9 @@ def test_measured_spokes_without_their_trajectory_under_a_cartesian_header(name)
     xml = header(trajectory="cartesian", size=256, oversampling=1, n_lines=len(data["traj"]))
     turns = turns_deg(points(scan.readouts(False), xml), scan)
     assert np.ptp(turns) < 0.01  # the first angle is a convention
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_turn_that_a_stored_trajectory_overrules_is_not_ignored_in_silence(stored):
+    outputs = peers.outputs(scans.radial().readouts(stored), "gridding", Trajectory__first_angle_deg=90)
+    assert sum(isinstance(each, Notice) and "first_angle_deg" in each.text for each in outputs) == stored
