@@ -26,14 +26,14 @@ class Lalm(FrameGadget):
     when_timed = MappingProxyType({"every": 5})
     profiles_per_frame: int = setting(10, "The footprint: spokes in each frame of a batch.", 1, 512)
     rotations_per_reconstruction: int = setting(4, "Frames in a batch. The newest is the image.", 1, 32)
-    lambda_: float = setting(0.004, "The weight of total variation, with bright tissue as 1.", 0, 100)
+    lambda_: float = setting(0.005, "The weight of total variation, with bright tissue as 1.", 0, 100)
     huber_value: float = setting(0.001, "Differences below this count by their square.", 0, 100)
     start: Literal["still", "blank"] = setting(
         "still", "`still` is one image of all the batch's spokes. `blank` is Gadgetron's, and needs 20 iterations."
     )
     number_of_iterations: int = setting(3, "Passes through the subsets, each of at least four steps.", 1, 10_000)
     coils_per_subset: int = setting(2, "Coils in each subset.", 1, 256)
-    damping: float = setting(0.6, "The step, as a share of the longest that the subsets' curvature allows.", 1e-6, 1)
+    damping: float = setting(0.9, "The step, as a share of the longest that the subsets' curvature allows.", 1e-6, 1)
     every: int = setting(1, "Give only every n-th frame's image, to save time. Those images stay the same.", 1, 1000)
 
     @property
@@ -45,7 +45,8 @@ class Lalm(FrameGadget):
         return number % self.every == 0
 
     def follow_plane(self) -> Callable[[Frame], CoilImages | None]:
-        tracker, window, numbers = SenseTracker(self.scan.header.shape), None, itertools.count(1)
+        # Blurred coil images, as maps, fail where fat opposes water, which doubles the error.
+        tracker, window, numbers = SenseTracker(self.scan.header.shape, adaptive=True), None, itertools.count(1)
         solve = lalm.Lalm(
             self.lambda_, self.huber_value, self.number_of_iterations, self.damping, self.start == "still"
         )

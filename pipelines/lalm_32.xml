@@ -31,6 +31,7 @@
         <gadget>
           <classname>Lalm</classname>
           <property name="profiles_per_frame" value="32"/>
+          <property name="lambda" value="0.01"/>
         </gadget>
         <gadget><classname>ImageFinish</classname></gadget>
       </configuration>

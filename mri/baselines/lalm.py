@@ -24,8 +24,9 @@ CURVATURE_MARGIN = 1.1  # for what so few of them miss
 # The curvature follows the coil maps, and hardly the matrix or the spokes. These come near its worst.
 PROBE_SIDE, PROBE_SPOKES = 48, 20
 MIN_PASS_STEPS = 4  # total variation advances once a step, so fewer subsets are visited again
-STILL_PASSES = 3  # more would fit the motion, and the errors of the coil maps
-STILL_WEIGHT = 5  # times the frames' total variation, which clears the streaks within those passes
+TIME_GAIN = 2  # of differences between frames, over those between pixels
+STILL_PASSES = 5
+STILL_WEIGHT = 4  # times the frames' total variation, which clears the streaks within those passes
 STILL_STEPS = 6  # that the still image counts as in the schedule of rho
 Gradient = Callable[[Array], Array]
 Spokes = tuple[Array, Array]  # samples (coils, spokes, samples), and their trajectory
@@ -116,7 +117,10 @@ class Lalm:
         """Images (frames, y, x)."""
 
         def passes(parts: Sequence[Spokes], start: Array, weight: float, count: int, n_done: int) -> Array:
-            gradients, variation = subsets.gradients(parts), TotalVariation(start.shape, (1, 1, 1), weight, self.huber)
+            gradients, variation = (
+                subsets.gradients(parts),
+                TotalVariation(start.shape, (TIME_GAIN, 1, 1), weight, self.huber),
+            )
             count *= n_rounds(len(gradients))
             return solve(gradients, start, variation, self.damping * subsets.step, count, n_done)
 

@@ -27,7 +27,7 @@ def test_sampling_is_the_dft(seed):
 
 @pytest.mark.parametrize(("coils_per_subset", "n_passes", "excess"), [(4, 50, 1e-4), (2, 100, 1e-2)])
 def test_lalm_reaches_the_minimum_that_lbfgs_finds(coils_per_subset, n_passes, excess):
-    shape, weight, huber = (16, 16), 0.02, 0.05
+    shape, weight, huber, gains = (16, 16), 0.02, 0.05, (2, 1, 1)
     maps, trajectories = scans.coil_maps(shape, 4, 16), [scans.spokes(6 * n + np.arange(6), 32) for n in range(3)]
     truth = [scans.disc(shape, n - 1, 0, 5) for n in range(3)]
     data = [
@@ -37,11 +37,11 @@ def test_lalm_reaches_the_minimum_that_lbfgs_finds(coils_per_subset, n_passes, e
 
     def cost(values):
         images = values.view(complex).reshape(3, *shape)
-        differences = np.array([np.roll(images, -1, axis) - images for axis in range(3)])
+        differences = np.array([gain * (np.roll(images, -1, axis) - images) for axis, gain in enumerate(gains)])
         size = np.linalg.norm(differences, axis=0)
         total = weight * np.where(size < huber, size**2 / (2 * huber), size - huber / 2).sum()
         pull = weight * differences / np.maximum(size, huber)
-        gradient = sum(np.roll(pull[axis], 1, axis) - pull[axis] for axis in range(3))
+        gradient = sum(gain * (np.roll(pull[axis], 1, axis) - pull[axis]) for axis, gain in enumerate(gains))
         for n, points in enumerate(trajectories):
             error, density = scans.dft(maps * images[n], points) - data[n], density_weights(points, 2 / 16)
             total += (density * abs(error) ** 2).sum() / 2
@@ -84,7 +84,8 @@ def test_lalm_is_causal_and_beats_gridding(messages):
     assert "CPU implementation" in images[0].meta["GADGETRON_ImageComment"]
     truth = scans.radial(40).truth
     assert scans.error(images[-1].data[0, 0], truth) < scans.error(peers.movie(messages, "gridding")[-1], truth) / 3
-    assert scans.error(peers.movie(messages, "lalm_32", Lalm__lambda=3)[-1], truth) > 0.2
+    flattened = peers.movie(messages, "lalm_32", Lalm__lambda=3, Lalm__number_of_iterations=12, Lalm__every=4)
+    assert scans.error(flattened[-1], truth) > 0.2
 
 
 def test_compare_gives_each_pipelines_own_pixels(messages):
