@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_set(parser, "steps=2000, network.cell=lstm")
     add_seed(parser)
     add = parser.add_argument
-    add("recipe", choices=["kostal_live", "kostal", "paper", "pgds_prior", "pgds_paper"])
+    add("recipe", choices=["kostal_live", "kostal", "paper", "mdcnn", "pgds_prior", "pgds_paper"])
     add("--data", nargs="+", default=["phantom"], help="cines, stills, raw cine or `phantom`; or radial scans")
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="for the checkpoint and the log")
     add("--hold-out", nargs="+", default=[], metavar="SUBJECT", help="for validation (a fifth of the subjects)")

@@ -20,6 +20,8 @@ from ..models import runtime
 from ..models.checkpoint import Checkpoint, Network
 from ..models.kostal.reconstructor import KostalReconstructor
 from ..models.live.network import LiveNetwork
+from ..models.mdcnn.network import MdcnnNetwork
+from ..models.mdcnn.reconstructor import MdcnnReconstructor
 from ..models.pgds.prior import LEVEL, SIGMA_MAX, SIGMA_MIN
 from ..models.pgds.score_network import ScoreNetwork
 from ..models.pixel_layers import PixelStage
@@ -56,7 +58,8 @@ def export(checkpoint: Checkpoint) -> tuple[bytes, float]:
     inputs = [helper.make_tensor_value_info("stage", TensorProto.INT64, [])]
     inputs += [_tensor(f"input_{number}") for number in range(runtime.N_INPUTS)]
     if len(graphs) > 1:
-        graph = helper.make_graph(_choice(graphs, 0, _OUTPUTS), network.kind, inputs, list(map(_tensor, _OUTPUTS)))
+        outputs = _OUTPUTS[: len(graphs[0].output)]
+        graph = helper.make_graph(_choice(graphs, 0, outputs), network.kind, inputs, list(map(_tensor, outputs)))
     else:
         nodes = [*graphs[0].node, helper.make_node("Identity", [graphs[0].output[0].name], _OUTPUTS[:1])]
         graph = helper.make_graph(nodes, network.kind, inputs, [_tensor(_OUTPUTS[0])], graphs[0].initializer)
@@ -102,7 +105,7 @@ def disagreement(network: Network, content: bytes) -> float:
         noise = rng.standard_normal((len(sigma), 2 * network.settings.n_images, size, size), np.float32)
         noisy = LEVEL * phantom(rng, size, 1).frames + sigma * noise
         return _difference(*(model.stages[0](noisy, sigma)[0] for model in (original, exported)))
-    gadgets = front_end(Pipeline.load(network.kind).gadgets(), 5, 3)
+    gadgets = front_end(Pipeline.load("kostal_live" if isinstance(network, LiveNetwork) else "kostal").gadgets(), 5, 3)
     scan = plain_examples(phantom(np.random.default_rng(0), size), gadgets, Protocol(size, 5), 0)
     examples = list(itertools.islice(scan, N_CHECKED_FRAMES))
     movies = []
@@ -111,8 +114,9 @@ def disagreement(network: Network, content: bytes) -> float:
             live = LiveReconstructor(model, (size, size), points=False)  # rounding can tip their threshold
             movies.append(np.array([live(example.kspace, example.trajectory) for example in examples]))
         else:
-            gridder, kostal = Gridder((size, size)), KostalReconstructor(model)
-            movies.append(np.array([kostal(*gridder.with_mask(e.kspace, e.trajectory, False)) for e in examples]))
+            gridder = Gridder((size, size))
+            refine = (MdcnnReconstructor if isinstance(network, MdcnnNetwork) else KostalReconstructor)(model)
+            movies.append(np.array([refine(*gridder.with_mask(e.kspace, e.trajectory, False)) for e in examples]))
     return _difference(*movies)
 
 
@@ -142,8 +146,10 @@ def _examples(network: Network) -> list[tuple[torch.Tensor, ...]]:
 
     if isinstance(network, ScoreNetwork):
         return [(*inputs((2 * network.settings.n_images, 1)), torch.ones(2, 1, 1, 1))]
-    first, last = network.hidden_layout
     stages: Any = network.stages
+    if isinstance(network, MdcnnNetwork):
+        return [inputs((stage.n_inputs, 1)) for stage in stages]
+    first, last = network.hidden_layout
     # The pixels a sample, and the hidden states
     parts: list[tuple[int, list[tuple[int, int]]]] = [(1, [first]), (1, [last])]
     if isinstance(network, LiveNetwork):

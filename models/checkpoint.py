@@ -11,17 +11,23 @@ from torch import Tensor
 
 from .kostal.network import KostalNetwork, KostalSettings
 from .live.network import LiveNetwork, LiveSettings
+from .mdcnn.network import MdcnnNetwork, MdcnnSettings
 from .pgds.score_network import ScoreNetwork, ScoreSettings
 
 FORMAT = 3
 FILE_NAME = "checkpoint.safetensors"
-Network = LiveNetwork | KostalNetwork | ScoreNetwork
-_NETWORKS: dict[type, Any] = {LiveSettings: LiveNetwork, KostalSettings: KostalNetwork, ScoreSettings: ScoreNetwork}
+Network = LiveNetwork | KostalNetwork | MdcnnNetwork | ScoreNetwork
+_NETWORKS: dict[type, Any] = {
+    LiveSettings: LiveNetwork,
+    KostalSettings: KostalNetwork,
+    MdcnnSettings: MdcnnNetwork,
+    ScoreSettings: ScoreNetwork,
+}
 _KEY = "kostal"
 _WEIGHTS = "network."
 
 
-def build_network(settings: LiveSettings | KostalSettings | ScoreSettings) -> Network:
+def build_network(settings: LiveSettings | KostalSettings | MdcnnSettings | ScoreSettings) -> Network:
     return _NETWORKS[type(settings)](settings)
 
 

@@ -12,12 +12,14 @@ from torch import Tensor
 from ..evaluation.metrics import steady_scores
 from ..gadgets.chain.pipeline import Pipeline
 from ..models.live.network import LiveSettings
+from ..models.mdcnn.network import MdcnnSettings
 from ..simulation.cine import Cine
 from ..simulation.radial import Protocol
 from .batches import Piece, Pieces
 from .examples import Library, plain_examples, varied_examples
 from .kostal_task import prepare_kostal, run_kostal
 from .live_task import prepare_live, run_live
+from .mdcnn_task import run_mdcnn
 from .recipes import Recipe, RecurrentRecipe
 
 VALIDATION_FRAMES = 60
@@ -82,6 +84,8 @@ class RadialTask(RecurrentTask):
         ]
 
     def _runner(self, step: int) -> Callable[..., Any]:
+        if isinstance(self.recipe.network, MdcnnSettings):
+            return run_mdcnn
         refine = step >= self.recipe.kspace_only_share * self.recipe.steps
         return run_live if self._live else partial(run_kostal, weights=self.recipe.loss_weights, refine=refine)
 

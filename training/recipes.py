@@ -6,6 +6,7 @@ from typing import Literal
 
 from ..models.kostal.network import PAPER_SIZE, KostalSettings
 from ..models.live.network import LiveSettings
+from ..models.mdcnn.network import MdcnnSettings
 from ..models.pgds import score_network
 from ..models.pgds.score_network import ScoreSettings
 from ..mri.radial import withheld
@@ -50,7 +51,7 @@ class PriorRecipe(OptimiserSettings):
 
 @dataclass(frozen=True)
 class RecurrentRecipe(OptimiserSettings):
-    network: LiveSettings | KostalSettings
+    network: LiveSettings | KostalSettings | MdcnnSettings
     frames: int = 4  # of each scan a step; gradients flow through these
     scan_frames: int = 64  # the mean length of a scan, whose state is kept from step to step
     short_share: float = 0  # of the scans, which end after eight frames, so that a plane's start is met more often
@@ -112,6 +113,11 @@ TUNING = TuningRecipe(LiveSettings(), steps=1000, learning_rate=4e-4, batch=1, e
 RECIPES: dict[str, Recipe | PriorRecipe] = {
     "kostal_live": Recipe(LiveSettings(), steps=9000, scan_frames=88),
     "kostal": Recipe(KostalSettings(), steps=4000, batch=1, coils=(4,), pipeline="kostal"),
+    # The scans of `kostal`, and a few more steps than its shipped weights had.
+    "mdcnn": Recipe(
+        MdcnnSettings(), steps=7700, batch=1, ema=0.997, late_sizes=(192, 256), late_share=0.2, coils=(4,),
+        pipeline="kostal",
+    ),
     # 200 epochs of 237 clips of 20 frames. The text gives no loss weights; these make the five terms about equal.
     "paper": Recipe(
         PAPER_SIZE, steps=47_400, optimiser="adam", schedule="cyclic", learning_rate=6e-4, gradient_clip=0.8,

@@ -18,6 +18,7 @@ SHIPPED = {
     "KostalLive": "kostal_live",
     "Gridding": "gridding",
     "Kostal": "kostal",
+    "Mdcnn": "mdcnn",
     "SumOfSquares": "sum_of_squares",
     "ImageFinish": "image_finish",
     "Lalm": "lalm",

@@ -12,7 +12,7 @@ from kostal.gadgets.messages import Notice
 from kostal.mrd.header import Header
 from kostal.mri.realtime.spoke_prediction import SpokePredictor
 
-NETWORKS = pytest.mark.parametrize("pipeline", ["kostal_live", "kostal"])
+NETWORKS = pytest.mark.parametrize("pipeline", ["kostal_live", "kostal", "mdcnn"])
 
 
 def run(readouts, pipeline):

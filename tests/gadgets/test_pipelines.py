@@ -10,8 +10,8 @@ from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.gadgets.gadget import Scan
 from kostal.mrd.header import Header
 
-PIPELINES = ["kostal_live", "kostal", "gridding"]
-NETWORKS = PIPELINES[:2]
+NETWORKS = ["kostal_live", "kostal", "mdcnn"]
+PIPELINES = [*NETWORKS, "gridding"]
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
@@ -24,7 +24,7 @@ def test_an_asymmetric_phantom_keeps_its_orientation(pipeline):
     assert np.argmin([scans.error(movie[-1], truth) for truth in turned]) == 0
 
 
-@pytest.mark.parametrize(("pipeline", "most"), [("kostal_live", 0.15), ("kostal", 0.4)])
+@pytest.mark.parametrize(("pipeline", "most"), [("kostal_live", 0.15), ("kostal", 0.4), ("mdcnn", 0.4)])
 def test_the_networks_beat_gridding(pipeline, most):
     scan = scans.radial()
     ours, gridded = (scans.error(peers.movie(scan.readouts(), name)[-1], scan.truth) for name in (pipeline, "gridding"))

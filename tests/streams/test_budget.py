@@ -84,7 +84,7 @@ def test_the_largest_usual_scan_is_within_the_budget():
     assert estimate("kostal_live", scans.header((256, 256)), readouts) < SCAN_GB * GB
 
 
-@pytest.mark.parametrize("pipeline", ["kostal_live", "kostal", "gridding"])
+@pytest.mark.parametrize("pipeline", ["kostal_live", "kostal", "mdcnn", "gridding"])
 def test_the_estimate_lies_above_what_a_further_slice_takes(pipeline):
     xml, gadgets, held = scans.header((128, 128)), Pipeline.load(pipeline).gadgets(), []
     readouts = [scans.radial(30, shape=(128, 128)).readouts(slice=number) for number in range(2)]

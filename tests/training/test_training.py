@@ -21,6 +21,7 @@ from kostal.models.checkpoint import Checkpoint, build_network
 from kostal.models.kostal.network import PAPER_SIZE, KostalSettings
 from kostal.models.library import MODELS
 from kostal.models.live.network import LiveSettings
+from kostal.models.mdcnn.network import MdcnnSettings
 from kostal.models.runtime import load_model
 from kostal.mri.arrays import to_real_imag
 from kostal.mri.radial.sense import SenseTracker
@@ -99,6 +100,19 @@ def test_training_improves_on_the_untrained_network(tmp_path):
             RadialTask(recipe, CINES, [0], 0).validate(n, CINES, 0) for n in (trained, build_network(recipe.network))
         )
     assert after["mse"] < 0.95 * before["mse"]
+
+
+def test_mdcnn_s_recipe_trains_both_its_networks():
+    torch.manual_seed(0)
+    task, network = RadialTask(replace(RECIPES["mdcnn"], **TINY), CINES, [0], 0), build_network(MdcnnSettings())
+    piece, optimiser, history = next(iter(task)), torch.optim.Adam(network.parameters()), []
+    for step in range(10):
+        optimiser.zero_grad()
+        history.append(task.loss(network, piece, step))
+        history[-1].backward()
+        optimiser.step()
+    assert history[-1] < history[0] - 0.1
+    assert all(weight.grad.any() for weight in network.parameters())
 
 
 def test_training_is_seeded_and_resumes_with_its_optimiser(tmp_path):
@@ -198,8 +212,8 @@ def test_two_processes_train_under_torchrun(tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [replace(SMALL_LIVE, coarse_widths=(8, 4)), KostalSettings("lstm", image_width=4)],
-    ids=["live", "kostal"],
+    [replace(SMALL_LIVE, coarse_widths=(8, 4)), KostalSettings("lstm", image_width=4), MdcnnSettings(4, 2, 4, (4,))],
+    ids=["live", "kostal", "mdcnn"],
 )
 def test_export_gives_a_model_that_runs_in_a_pipeline(settings, tmp_path, messages):
     torch.manual_seed(0)
@@ -210,7 +224,7 @@ def test_export_gives_a_model_that_runs_in_a_pipeline(settings, tmp_path, messag
     assert main(["export", str(tmp_path), "-o", str(tmp_path / "mine.onnx")]) == 0
     content = (tmp_path / "mine.onnx").read_bytes()
     assert b".py" not in content
-    gadget = {"kostal_live": "KostalLive", "kostal": "Kostal"}[network.kind]
+    gadget = {"kostal_live": "KostalLive", "kostal": "Kostal", "mdcnn": "Mdcnn"}[network.kind]
     assert (
         scans.error(
             peers.movie(messages, network.kind, **{f"{gadget}__model": tmp_path / "mine.onnx"})[-1], scans.anatomy()
@@ -262,7 +276,7 @@ def test_foreign_checkpoints_are_named_for_what_differs(tmp_path):
         Checkpoint.load(path)
 
 
-@pytest.mark.parametrize("name", ["kostal", "kostal_live", "pgds_prior"])
+@pytest.mark.parametrize("name", ["kostal", "kostal_live", "mdcnn", "pgds_prior"])
 def test_the_shipped_checkpoints_are_the_shipped_models(name):
     model = MODELS.find(name)
     assert (

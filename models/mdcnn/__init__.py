@@ -1,0 +1,1 @@
+"""MD-CNN, the KOSTAL paper's learned baseline."""
