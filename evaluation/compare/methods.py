@@ -32,6 +32,7 @@ class Request:
     with_pictures: bool = True
     max_shown_pixels: int = MAX_SHOWN_PIXELS
     with_costs: bool = True
+    with_withheld: bool = True  # a second run of each radial method
 
     def pipeline(self, method: str) -> Pipeline:
         name, changes = split_method(method)

@@ -75,7 +75,7 @@ def compare_radial(source: RadialSource) -> list[Case]:
         raise ValueError("the reference has none of the scan's slices")
     pipelines = source.pipelines | ({"reference": references.pipeline} if references.pipeline else {})
     movies, timings, notes = _run_methods(source)
-    withholding = Withholding(source, frames)
+    withholding = Withholding(source, frames) if request.with_withheld else None
     if others:
         notes += timed_run([NoisePrewhitening(), StockAngles()], source.scan, source.messages()).notices
     if source.cut_short:
@@ -88,7 +88,8 @@ def compare_radial(source: RadialSource) -> list[Case]:
             present = {"reference": reference} | present
         else:
             case = case_without_reference(present, request.regions, source.scan.header.shape)
-        withholding.add_scores(case, series)
+        if withholding:
+            withholding.add_scores(case, series)
         _add_timings(source, case, timings)
         if request.with_pictures and present:
             max_pixels = request.max_shown_pixels // len(frames)

@@ -1,4 +1,4 @@
-"""The KOSTAL paper's Table 1, plane-change test and comparison with LALM, on a folder of cines.
+"""The KOSTAL paper's Table 1, plane-change test and comparison with LALM and MD-CNN, on a folder of cines.
 
     python tests/benchmarks/paper.py ../shared/data/cine/test -o paper
 
@@ -23,7 +23,10 @@ from kostal.evaluation.subjects import people_of
 from kostal.mrd.files import read_images
 
 WINDOWS = [f"gridding+Gridding.window_spokes={count}" for count in (75, 200)]
+NETWORKS = ["kostal_live", "kostal", "mdcnn"]
 TIE = 1.25
+# The most that kostal_live may have of another method's score.
+TARGETS = {"mse_heart": (0.5, ["lalm", "lalm_32", "mdcnn"]), "frame_ms": (0.1, ["lalm", "lalm_32"])}
 # The paper's gridding knows nothing of the change, so its windows keep the old plane's spokes.
 BLIND = """<configuration><gadget><classname>NoisePrewhitening</classname></gadget>
 <gadget><classname>CoilCompression</classname></gadget><gadget><classname>Gridding</classname></gadget>
@@ -41,6 +44,7 @@ def simulated(path, cines, frames, seed, *more):
 def cohort(name, scans, cines, methods, folder, **request):
     """A cine's name starts with its person's."""
     people = people_of(scans, [cine.stem.partition("_")[0] for cine in cines])
+    request["with_withheld"] = name == "withheld"
     results = [
         compare_scan(Request(scan, methods, with_costs=not n and name == "table", **{"with_pictures": n < 2} | request))
         for n, scan in enumerate(scans)
@@ -54,20 +58,25 @@ def cohort(name, scans, cines, methods, folder, **request):
 
 def table(cines, folder):
     scans = [simulated(folder / f"slice{n}.h5", [cine], 36, n) for n, cine in enumerate(cines)]
-    cases = cohort(
-        "table",
-        scans,
-        cines,
-        ["kostal_live", "kostal", "gridding", "lalm", "lalm_32"],
-        folder,
-        overrides={"Lalm.every": "4"},
-    )
+    methods = [*NETWORKS, "gridding", "lalm", "lalm_32"]
+    return meets_targets(cohort("table", scans, cines, methods, folder, overrides={"Lalm.every": "4"}))
+
+
+def beats(cines, folder):
+    """On every fourth cine, for the paper's 120 frames, which give the beat memory earlier beats."""
+    chosen, methods = cines[::4], ["kostal_live", "mdcnn", "lalm", "lalm_32"]
+    scans = [simulated(folder / f"beats{n}.h5", [cine], 120, 4 * n) for n, cine in enumerate(chosen)]
+    return meets_targets(cohort("beats", scans, chosen, methods, folder, overrides={"Lalm.every": "11"}))
+
+
+def meets_targets(cases):
     holds = True
-    for other in "lalm", "lalm_32":
-        for measure, most in ("mse_heart", 0.5), ("frame_ms", 0.1):
-            ratio = np.median([case.scores["kostal_live"][measure] / case.scores[other][measure] for case in cases])
-            print(f"kostal_live over {other}, {measure}: {ratio:.3f} (target {most})")
-            holds &= ratio <= most
+    for measure, (most, others) in TARGETS.items():
+        for other in others:
+            ratios = [case.scores["kostal_live"][measure] / case.scores[other][measure] for case in cases]
+            low, median, high = np.percentile(ratios, [0, 50, 100])
+            print(f"kostal_live over {other}, {measure}: {median:.3f}, from {low:.3f} to {high:.3f} (target {most})")
+            holds &= median <= most
     return holds
 
 
@@ -79,7 +88,7 @@ def planes(cines, folder):
         "planes",
         scans,
         [first for first, _ in pairs],
-        ["kostal_live", "kostal", *(str(folder / "gridding.xml") + w.removeprefix("gridding") for w in WINDOWS)],
+        [*NETWORKS, *(str(folder / "gridding.xml") + w.removeprefix("gridding") for w in WINDOWS)],
         folder,
     )
     return True
@@ -104,7 +113,7 @@ def xd_grasp(cines, folder):
 
 def withheld(cines, folder):
     """On every fourth cine. Methods whose true MSE is within TIE of each other may come in either order."""
-    chosen, methods = cines[::4], ["kostal_live", "kostal", "gridding", *WINDOWS, "lalm"]
+    chosen, methods = cines[::4], [*NETWORKS, "gridding", *WINDOWS, "lalm"]
     scans = [
         simulated(folder / f"short{n}.h5", [cine], 52, n, "--matrix", "128", "--snr", str((60, 30)[n % 2]))
         for n, cine in enumerate(chosen)
@@ -121,7 +130,7 @@ def withheld(cines, folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table, planes, xd_grasp, withheld)}
+    parts = {part.__name__: part for part in (table, beats, planes, xd_grasp, withheld)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cines", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
