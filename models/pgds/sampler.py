@@ -11,6 +11,7 @@ import numpy as np
 
 from ...mri.arrays import Array, blurred, root_sum_of_squares
 from ...mri.gaussian import complex_normal
+from ...mri.mapping.bias import shared_errors
 from ...mri.mapping.cartesian import CartesianData
 from ...mri.mapping.cartesian_slice import CartesianSlice
 from ...mri.mapping.phase import first_phase, remaining_phase
@@ -32,9 +33,10 @@ OVERSHOOT = 1.6
 MISFIT_WEIGHT, MISFIT_WIDTH = 15, 3  # where signals lie far from their atoms, over these pixels, they are left alone
 AVERAGED_SHARE = 0.35  # of the steps; the last ones differ by their view of the images
 # Of the replica, which gives the errors. They were chosen likewise, so that 1.96 SD covers 95 % of those in the maps.
-REPLICA_SHARE = 0.6  # of the steps
+REPLICA_SHARE, REPLICA_STEPS = 0.6, 12  # of the steps, but fewer than these would add errors of their own
 TEXTURE, TEXTURE_WIDTH = 3, 1  # times the variance that the images have kept, over these pixels
-SHORTFALL = 0.38  # real errors exceed a replica's by this times the unmeasured share of k-space
+MIN_TEXTURE = 0.006  # of the signal; all tissue has some, even where the images have kept none
+SHORTFALL = 0.2  # real errors exceed a replica's by this times the unmeasured share of k-space
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,6 @@ class _Sampler:
     model: SignalModel
     recipe: Recipe
     rng: np.random.Generator
-    refines_maps: bool
 
     def run(self) -> Array:
         blank = np.zeros((len(self.data.counts), len(self.maps), *self.maps.shape[2:]), np.complex64)
@@ -144,7 +145,8 @@ class _Sampler:
         return change
 
     def _refine_maps(self, step: int, images: Array) -> None:
-        if self.refines_maps and step % REFINE_EVERY == 0:
+        """Data that lack the centre cannot correct the maps of a separate calibration."""
+        if step % REFINE_EVERY == 0 and self.maps.shape[1] > 1 and has_centre(self.data.counts):
             self.maps = refined_maps(self.data, self.maps, images)
 
     def _fresh_noise(self, sigma: float) -> Array:
@@ -198,8 +200,8 @@ def _texture(model: SignalModel, images: Array, rng: np.random.Generator) -> Arr
     magnitudes = np.abs(images)
     misfit = magnitudes - projected(model, magnitudes)
     variance = blurred(np.square(misfit - blurred(misfit, MISFIT_WIDTH)).mean(0), TEXTURE_WIDTH)
-    changes = np.sqrt(TEXTURE * variance) * rng.standard_normal(images.shape, np.float32)
-    return changes * images / (magnitudes + np.float32(1e-20))
+    deviations = np.sqrt(TEXTURE * variance + (MIN_TEXTURE * magnitudes) ** 2)
+    return deviations * rng.standard_normal(images.shape, np.float32) * images / (magnitudes + np.float32(1e-20))
 
 
 def _replica_errors(first: _Sampler, images: Array) -> Array:
@@ -212,8 +214,9 @@ def _replica_errors(first: _Sampler, images: Array) -> Array:
     truth[:, 0] += _texture(first.model, images[:, 0], first.rng)
     counts = np.roll(counts[:, ::-1], (1, 1 - counts.shape[1] % 2), (0, 1))
     data = CartesianData.simulated(first.maps, truth, counts, first.noise, first.rng)
-    recipe = replace(first.recipe, steps=max(2, round(REPLICA_SHARE * first.recipe.steps)))
-    second = replace(first, data=data, recipe=recipe, refines_maps=False)
+    steps = first.recipe.steps
+    recipe = replace(first.recipe, steps=max(min(steps, REPLICA_STEPS), round(REPLICA_SHARE * steps)))
+    second = replace(first, data=data, recipe=recipe)
     errors = np.linalg.norm(second.run(), axis=1) - np.linalg.norm(truth, axis=1)
     return errors * np.float32(1 + SHORTFALL * np.mean(counts == 0))
 
@@ -226,8 +229,11 @@ def sample(
         return np.zeros(measured.counts.shape, np.complex64), np.zeros(measured.counts.shape, np.float32)
     scale, rng = _scale(measured, recipe), np.random.default_rng(seed)
     data, noise = CartesianData(measured.kspace * scale, measured.counts), measured.noise * float(scale)
-    # Data that lack the centre cannot correct the maps of a separate calibration.
-    refines_maps = measured.maps.shape[1] > 1 and has_centre(measured.counts)
-    sampler = _Sampler(data, measured.maps, noise, prior, model, recipe, rng, refines_maps)
-    images = sampler.run()
-    return sampler.finished(images) / scale, _replica_errors(sampler, images) / scale
+    sampler = _Sampler(data, measured.maps, noise, prior, model, recipe, rng)
+    found = sampler.run()
+    images, errors = sampler.finished(found), _replica_errors(sampler, found)
+    if recipe.joint and not measured.counts.all():
+        # The prior draws tissues toward one another, and does so again in the replica.
+        magnitudes = np.abs(images)
+        images *= (1 - shared_errors(magnitudes, errors) / (magnitudes + np.float32(1e-10))).clip(0)
+    return images / scale, errors / scale

@@ -9,6 +9,7 @@ from cartesian import LESION, SIZE, TE_MS, of_role
 from scipy import ndimage
 
 from kostal.gadgets.mapping_arrays import fit_maps, reconstruct_maps
+from kostal.mri.mapping.bias import shared_errors
 from kostal.mri.mapping.cartesian_slice import prepare_slice
 from kostal.mri.mapping.phase import first_phase
 from kostal.simulation.mapping_scan import BSSFP, MappingScan
@@ -80,6 +81,13 @@ def test_the_sd_covers_most_errors_and_no_more(acceleration, snr):
     t2 = t2 * np.exp(0.1 * ndimage.gaussian_filter(np.random.default_rng(1).normal(size=SHAPE), 1))
     maps = maps_of(density * np.exp(2.7j * FAT - np.reshape(TE_MS, (-1, 1, 1)) / t2), acceleration, snr, 12)
     assert 0.9 < (abs(maps["T2"] - t2) < 1.96 * maps["T2SD"])[density > 0.6].mean() < 0.99
+
+
+def test_each_tissues_bias_is_told_from_the_noise():
+    images, (density, t2) = cartesian.echoes(), cartesian.tissue()
+    planted = np.where(t2 == 120, -0.02, 0.01) * images
+    found = shared_errors(images, planted + 0.01 * np.random.default_rng(0).normal(size=images.shape))
+    assert np.linalg.norm((found - planted)[:, density > 0.6]) < 0.4 * np.linalg.norm(planted[:, density > 0.6])
 
 
 def test_a_damaged_noise_map_is_named():
