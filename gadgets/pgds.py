@@ -45,10 +45,12 @@ def _contrast(line: Line) -> tuple[int, int]:
 
 
 def _sampled(
-    model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, problem: CartesianSlice
+    model: str, device: Device, protocol: Protocol, recipe: Recipe, seed: int, numbered: tuple[int, CartesianSlice]
 ) -> Array:
     """It may run on another machine, so it loads the prior and builds the dictionary itself; both are cached."""
-    return np.concatenate(sample(problem, Prior(load_model(model, "pgds_prior", device)), protocol.model, recipe, seed))
+    prior, (number, problem) = Prior(load_model(model, "pgds_prior", device)), numbered
+    # Errors are averaged across a volume's slices, so each needs noise of its own.
+    return np.concatenate(sample(problem, prior, protocol.model, recipe, seed + number))
 
 
 def _blank(grid: Grid, slices: Iterator[CartesianSlice], _protocol: Protocol) -> Iterator[Array]:
@@ -184,7 +186,7 @@ class Pgds(SequenceGadget):
 
     def _solve(self, _grid: Grid, slices: Iterator[CartesianSlice], protocol: Protocol) -> Iterator[Array]:
         work = partial(_sampled, self.model, self.device, protocol, self._recipe, self.seed)
-        return self.scan.spread(work, slices)
+        return self.scan.spread(work, enumerate(slices))
 
     def _images(
         self, volume: Array, errors: Array, heads: list[ismrmrd.AcquisitionHeader], protocol: Protocol

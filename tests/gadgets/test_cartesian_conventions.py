@@ -22,7 +22,7 @@ DENSITY, T2 = cartesian.tissue()
 @pytest.fixture(autouse=True)
 def _zero_filled(monkeypatch):
     def combined(*arguments):
-        kspace = arguments[-1].kspace
+        kspace = arguments[-1][1].kspace
         coils = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(kspace, (-2, -1))), (-2, -1))
         magnitudes = np.linalg.norm(coils, axis=1).astype(np.float32)
         return np.concatenate([magnitudes, 0 * magnitudes])
