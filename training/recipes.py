@@ -100,6 +100,7 @@ class TuningRecipe(RecurrentRecipe):
     network: LiveSettings
     withheld_share: float = withheld.SHARE  # of each frame's spokes
     devices: float = 2  # simulated ones that are added to a scan, on average
+    simulated_share: float = 0.35  # of the scans, which keep up what the network knew
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,6 +108,8 @@ class TuningRecipe(RecurrentRecipe):
             raise ValueError("withheld_share must be above 0, and at most 0.5")
         if not 0 <= self.devices <= 20:
             raise ValueError("devices must be from 0 to 20")
+        if not 0 <= self.simulated_share < 1:
+            raise ValueError("simulated_share must be at least 0 and below 1")
 
 
 TUNING = TuningRecipe(LiveSettings(), steps=1000, learning_rate=4e-4, batch=1, ema=0.99, scan_frames=88)

@@ -6,6 +6,7 @@ SSDU: Yaman et al., MRM 2020). Weighted by the density ramp, the error is on ave
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ from ..mri.radial.projection import Projection
 from ..mri.radial.sense import EARLY_SHARE, SenseFrame, SenseProblem, SenseTracker
 from ..mri.radial.withheld import error_weights, withheld_spokes
 from ..simulation.devices import Catheter
-from .live_task import LiveRun, advance_live
+from ..simulation.sources import PHANTOM, load_cines
+from .live_task import LiveRun, advance_live, run_live
 from .operators import weighted_error
-from .radial_task import RecurrentTask
-from .recipes import TuningRecipe
+from .radial_task import RadialTask, RecurrentTask
+from .recipes import Recipe, TuningRecipe
 from .site_scans import Plane
 
 VALIDATION_FRAMES, VALIDATION_PLANES = 360, 6  # in all
@@ -60,13 +62,24 @@ def run_withheld(network: LiveNetwork, batch: Sequence[WithheldExample], run: Li
     return run, (weighted_error([example.withheld for example in batch], run.state.image) + 1e-6).log()
 
 
+def _run_either(network: LiveNetwork, batch: Sequence[Any], run: LiveRun | None) -> tuple[Any, ...]:
+    return (run_withheld if isinstance(batch[0], WithheldExample) else run_live)(network, batch, run)
+
+
 class TuningTask(RecurrentTask):
     def __init__(self, recipe: TuningRecipe, planes: list[Plane], seed: list[int], step: int) -> None:
         super().__init__(recipe, seed, step)
         self.recipe, self._planes = recipe, planes
 
+    @cached_property
+    def _simulated(self) -> RadialTask:
+        """Varied scans of the phantoms, or the network would expect the site's quirks in every scan."""
+        return RadialTask(Recipe(self.recipe.network, steps=1, late_sizes=()), load_cines([PHANTOM]), [], 0)
+
     def draw(self, step: int, rng: np.random.Generator) -> list[Iterator[Any]]:
         """Scans of one size and number of coils, each from a random frame on."""
+        if rng.random() < self.recipe.simulated_share:
+            return self._simulated.draw(step, rng)
 
         def choose(planes: list[Plane]) -> Plane:
             lengths = np.array([len(plane.frames) for plane in planes])
@@ -82,7 +95,7 @@ class TuningTask(RecurrentTask):
         ]
 
     def _runner(self, step: int) -> Callable[..., Any]:
-        return run_withheld
+        return _run_either
 
     @torch.no_grad()
     def validate(self, network: Any, planes: Sequence[Plane], step: int) -> dict[str, float]:
