@@ -5,6 +5,7 @@
 The site plays a partial saturation pulse ahead of every fifth frame, from which dark tissue recovers first. Each cine
 of --site becomes a raw file, and `kostal train` tunes on those. The truth is used only afterwards, on --test.
 Exit status 1 unless the MSE falls by a quarter, lag and a balloon get no worse, and ordinary scans lose under 5 %.
+With --ordinary the site has no such pulse, and only the last must hold.
 """
 
 import argparse
@@ -69,12 +70,14 @@ if __name__ == "__main__":
     parser.add_argument("--site", nargs="+", type=Path, required=True)
     parser.add_argument("--test", nargs="+", required=True)
     parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--ordinary", action="store_true")
     options, for_training = parser.parse_known_args()
     raw, run, tuned = (options.output / name for name in ("raw", "run", "tuned.onnx"))
     raw.mkdir(parents=True, exist_ok=True)
     for cine in options.site:
         if not (path := raw / f"{cine.stem}.h5").exists():
-            save(Trial(load_cines([str(cine)])[0], SITE_FRAMES, edit=saturated, n_channels=N_CHANNELS), path)
+            effect = {} if options.ordinary else {"edit": saturated}
+            save(Trial(load_cines([str(cine)])[0], SITE_FRAMES, n_channels=N_CHANNELS, **effect), path)
     started = time.process_time()
     tuning = ["train", "kostal_live", "--data", str(raw), "--start-from", "kostal_live", "-o", str(run)]
     failed = main([*tuning, *for_training])
@@ -85,4 +88,5 @@ if __name__ == "__main__":
     for name, old, new in zip(("MSE", "lag, frames", "balloon", "ordinary MSE"), before, after, strict=True):
         print(f"{name}: {old:.3g} before, {new:.3g} after")
     ratios = after / before
-    sys.exit(not (ratios[0] <= 0.75 and after[1] <= before[1] + 0.02 and ratios[2] >= 0.97 and ratios[3] <= 1.05))
+    helps = ratios[0] <= 0.75 and after[1] <= before[1] + 0.02 and ratios[2] >= 0.97
+    sys.exit(not ((helps or options.ordinary) and ratios[3] <= 1.05))

@@ -74,7 +74,9 @@ def test_tuning_that_helps_is_kept(site, tmp_path, capsys):
     before, after = (float(said.split(f"{when} tuning: ")[1].split()[0]) for when in ("before", "after"))
     assert "8 frames to tune on; validating on ben" in said
     assert after < 0.95 * before
-    assert not torch.equal(weights(start), weights(tmp_path / "run" / FILE_NAME))
+    assert not torch.equal(weights(start), tuned := weights(tmp_path / "run" / FILE_NAME))
+    assert main(["train", "kostal_live", "--data", site, "-o", str(tmp_path / "run"), *options]) == 0
+    assert torch.equal(weights(tmp_path / "run" / FILE_NAME), tuned)
 
 
 def test_tuning_that_harms_leaves_the_shipped_weights(site, tmp_path, capsys):
