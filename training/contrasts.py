@@ -87,7 +87,7 @@ def invented_contrasts(source: Array, size: int, rng: np.random.Generator) -> tu
     n_contrasts = int(rng.choice([2, 3, 4, 5, 8, 10, 12], p=[0.02, 0.08, 0.05, 0.15, 0.25, 0.3, 0.15]))
     times = np.linspace(rng.uniform(0, 0.4), _log_uniform(1, 4, rng), n_contrasts)
     kind, spread = rng.choice(4, p=[0.45, 0.35, 0.05, 0.15]), rng.uniform(0.15, 0.7)
-    images = (density * _signals(first, second, times, kind, spread)).astype(np.float32)
+    images: Array = (density * _signals(first, second, times, kind, spread)).astype(np.float32)
     elsewhere = _signals(rng.normal(size=6), rng.normal(size=6), times, kind, spread)
     turn: Array | float = 1
     if rng.random() < FAT_SHARE:

@@ -65,4 +65,4 @@ def prepare_slice(
         kspace = compressed(kspace)
         references = (compressed(calibration[0]), calibration[1]) if calibration else (kspace, counts)
     peak = np.float32(np.abs(references[0]).max() or 1)  # raw data come at any scale
-    return CartesianSlice(kspace, counts, first_maps(references[0] / peak, references[1], noise / peak), noise)
+    return CartesianSlice(kspace, counts, first_maps(references[0] / peak, references[1], noise / float(peak)), noise)

@@ -18,8 +18,8 @@ CENTRE = 12  # the radius of the part of k-space that must be measured, in sampl
 MIN_COVERED = 0.7  # of the centre, by all contrasts together
 WHOLE, NEARLY_WHOLE = 0.97, 0.9  # of the centre, by one contrast that is to give the maps alone
 COARSE_SIDE, RIM = 40, 8  # the first estimate's pixels, and the samples that it is fitted to
-ROUNDS_ALONE = ((1, 10, 4),)  # rank, cosines, rounds
-ROUNDS_TOGETHER = (1, 6, 10), (2, 8, 12)
+ROUNDS_ALONE = [(1, 10, 4)]  # rank, cosines, rounds
+ROUNDS_TOGETHER = [(1, 6, 10), (2, 8, 12)]
 LAST_COSINES, WIDE_ROUNDS, LAST_ROUNDS = 18, 4, 6
 ENLARGED_COSINES = 22
 DAMPING = 0.05
@@ -139,9 +139,9 @@ def first_maps(kspace: Array, counts: Array, noise: float) -> Array:
 
 def _centre(kspace: Array, counts: Array, shape: Shape) -> tuple[Array, Array]:
     """K-space and what is measured of it, on a coarser grid. Its rim is left out, where a product would alias."""
-    used = tuple(have if have == want else want - RIM for have, want in zip(counts.shape[1:], shape, strict=True))
+    rows, columns = (have if have == want else want - RIM for have, want in zip(counts.shape[1:], shape, strict=True))
     measured = np.zeros((len(counts), *shape), np.float32)
-    crop(measured, used)[:] = crop(counts, used) > 0
+    crop(measured, (rows, columns))[:] = crop(counts, (rows, columns)) > 0
     return crop(kspace, shape) * measured[:, None], measured
 
 
@@ -157,7 +157,7 @@ def _local(values: Array, width: float) -> Array:
 def _local_maps(coil_images: Array) -> Array:
     """Each neighbourhood's strongest combination of coils (Walsh et al., MRM 2000). Wider ones bridge the air."""
     products = coil_images[:, None] * coil_images.conj()
-    local = sum(weight * _local(products, width) for width, weight in LOCAL_WIDTHS.items())
+    local = np.sum([weight * _local(products, width) for width, weight in LOCAL_WIDTHS.items()], 0)
     return in_smooth_phase(np.linalg.eigh(local.transpose(2, 3, 0, 1))[1][..., -1].transpose(2, 0, 1))
 
 
