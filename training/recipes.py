@@ -127,7 +127,7 @@ RECIPES: dict[str, Recipe | PriorRecipe] = {
         batch=1, frames=12, scan_frames=12, warm_up_frames=8, fixed_length=True, sizes=(256,), late_sizes=(),
         spokes=10, coils=(8,), pipeline="gridding", kspace_only_share=0.5, loss_weights=(0.1, 0.03, 3, 30, 1, 1, 0),
     ),
-    "pgds_prior": PriorRecipe(ScoreSettings(shared_phase=True), steps=52_000, batch=8, ema=0.999),
+    "pgds_prior": PriorRecipe(ScoreSettings(), steps=52_000, batch=8, ema=0.999),
     # 100 epochs of 73,690 slices. The text gives no batch or image size.
     "pgds_paper": PriorRecipe(
         score_network.PAPER_SIZE, steps=921_125, optimiser="adam", schedule="constant", learning_rate=2e-4, batch=8,

@@ -29,7 +29,7 @@ class ScoreSettings:
     normalise: bool = False
     attention: bool = False  # at the coarsest resolution
     bands: bool = True  # see `_bands`
-    shared_phase: bool = False  # see `_ComplexBands`; stored checkpoints that do not name it lack it
+    shared_phase: bool = False  # see `_ComplexBands`
 
     def __post_init__(self) -> None:
         if min(self.n_images, self.blocks, self.patch, *self.widths, len(self.widths)) < 1:
