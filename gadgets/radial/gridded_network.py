@@ -1,6 +1,6 @@
 """What the gadgets share whose networks take gridded k-space."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...models.flops import network_flops
 from ...models.library import ModelName
-from ...models.runtime import Device, Model, load_model
+from ...models.runtime import Device, load_model
 from ...mri.arrays import Array, padded
 from ...mri.compute.operations import fft_flops
 from ...mri.radial.gridding import Gridder
@@ -24,7 +24,7 @@ MODEL_DOC = "An installed model's name or, on the command line, an .onnx file."
 class GriddedNetwork(Gadget):
     takes = CoilImages
     kind: ClassVar[str]  # of the network
-    reconstructor: ClassVar[Callable[[Model], Callable[[Array, Array], Array]]]  # a class, whose objects follow a plane
+    reconstructor: ClassVar[type]  # made from the model for each plane, and called with coil images and their mask
     model: ModelName = setting("", MODEL_DOC)
     device: Device = setting("auto", "`auto` takes CUDA where it works, and the CPU otherwise.")
 
@@ -43,7 +43,7 @@ class GriddedNetwork(Gadget):
         return np.abs(coil_images)
 
     def process(self, messages: Iterable[Message]) -> Iterator[Message]:
-        reconstruct = type(self).reconstructor(self._model)
+        reconstruct = self.reconstructor(self._model)
         for message in messages:
             if isinstance(message, CoilImages):
                 if message.mask is None or str(message.meta.get("KOSTAL_GapsFilled")) != "0":
@@ -54,7 +54,7 @@ class GriddedNetwork(Gadget):
                 if any(side % self._model.multiple for side in message.mask.shape):
                     raise ValueError(f"model {self.model} needs image sides that {self._model.multiple} divides")
                 if message.restart:
-                    reconstruct = type(self).reconstructor(self._model)
+                    reconstruct = self.reconstructor(self._model)
                 refined = reconstruct(message.pixels, message.mask)
                 message = message.with_pixels(self.unrefined(message.pixels) if is_misfit(message) else refined)
                 message.meta = message.meta | {"KOSTAL_Provider": self.provider}
@@ -63,5 +63,5 @@ class GriddedNetwork(Gadget):
     def flops(self, frame: Frame) -> float:
         gridder = Gridder(padded(self.scan.header.shape, self._model.multiple))
         images, mask = gridder.with_mask(frame.kspace, frame.trajectory, False)
-        network = network_flops(self.model, lambda model: type(self).reconstructor(model)(images, mask))
+        network = network_flops(self.model, lambda model: self.reconstructor(model)(images, mask))
         return network + self.n_transforms * len(images) * fft_flops(mask.size)
