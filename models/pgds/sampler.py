@@ -34,8 +34,10 @@ MISFIT_WEIGHT, MISFIT_WIDTH = 15, 3  # where signals lie far from their atoms, o
 AVERAGED_SHARE = 0.35  # of the steps; the last ones differ by their view of the images
 # Of the replica, which gives the errors. They were chosen likewise, so that 1.96 SD covers 95 % of those in the maps.
 REPLICA_SHARE, REPLICA_STEPS = 0.6, 12  # of the steps, but fewer than these would add errors of their own
+SPARSE = 0.9  # with more of k-space unmeasured, it converges so slowly that it needs all the steps
 TEXTURE, TEXTURE_WIDTH = 3, 1  # times the variance that the images have kept, over these pixels
 MIN_TEXTURE = 0.006  # of the signal; all tissue has some, even where the images have kept none
+BIAS_SHARE = 0.5  # of the replica's bias, which is noisy and overstates the real one
 SHORTFALL = 0.2  # real errors exceed a replica's by this times the unmeasured share of k-space
 
 
@@ -214,11 +216,12 @@ def _replica_errors(first: _Sampler, images: Array) -> Array:
     truth[:, 0] += _texture(first.model, images[:, 0], first.rng)
     counts = np.roll(counts[:, ::-1], (1, 1 - counts.shape[1] % 2), (0, 1))
     data = CartesianData.simulated(first.maps, truth, counts, first.noise, first.rng)
-    steps = first.recipe.steps
-    recipe = replace(first.recipe, steps=max(min(steps, REPLICA_STEPS), round(REPLICA_SHARE * steps)))
-    second = replace(first, data=data, recipe=recipe)
+    steps, unmeasured = first.recipe.steps, np.mean(counts == 0)
+    if unmeasured < SPARSE:
+        steps = max(min(steps, REPLICA_STEPS), round(REPLICA_SHARE * steps))
+    second = replace(first, data=data, recipe=replace(first.recipe, steps=steps))
     errors = np.linalg.norm(second.run(), axis=1) - np.linalg.norm(truth, axis=1)
-    return errors * np.float32(1 + SHORTFALL * np.mean(counts == 0))
+    return errors * np.float32(1 + SHORTFALL * unmeasured)
 
 
 def sample(
@@ -235,5 +238,5 @@ def sample(
     if recipe.joint and not measured.counts.all():
         # The prior draws tissues toward one another, and does so again in the replica.
         magnitudes = np.abs(images)
-        images *= (1 - shared_errors(magnitudes, errors) / (magnitudes + np.float32(1e-10))).clip(0)
+        images *= (1 - BIAS_SHARE * shared_errors(magnitudes, errors) / (magnitudes + np.float32(1e-10))).clip(0)
     return images / scale, errors / scale

@@ -56,7 +56,7 @@ CASES = {
     "heart, T2-prepared, R = 2, SNR 300": Case("heart4", "t2_preparation", 2, 300),
     "heart, T2, SNR 15": Case("heart6", "spin_echo", 3, 15, size=96),
     "brain, T1, one coil": Case("brain33", "inversion_recovery", 3, 100, 1, False),
-    "brain, T2, R = 14": Case("brain51", "spin_echo", 14, fat=False, size=96),
+    "brain, T2, R = 14, no calibration": Case("brain51", "spin_echo", 14, fat=False, calibration=False, size=96),
     "tubes, T1": Case("tubes", "molli", 6, fat=False, size=96),
     "tubes, T2": Case("tubes", "spin_echo", 6, fat=False, size=96),
 }
