@@ -26,6 +26,7 @@ from pathlib import Path
 
 import aiohttp
 import numpy as np
+from bart import write_cfl
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import peers
@@ -345,9 +346,7 @@ class Bench:
         return True
 
     def cfl(self, name, values):
-        (self.folder / f"{name}.hdr").write_text(f"# Dimensions\n{' '.join(map(str, values.shape))}\n")
-        values.astype(np.complex64).ravel("F").tofile(self.folder / f"{name}.cfl")
-        return self.folder / name
+        return write_cfl(self.folder / name, values)
 
 
 def paced(port, greeting, readouts):
