@@ -16,6 +16,8 @@ HALF_RATE_TOLERANCE = 0.03
 MIN_FUNDAMENTAL = 0.25  # of the strongest line's power, for a line at half its rate to be the heartbeat
 MIN_R_WAVE = 0.4  # of the tallest; T waves stay below it
 MIN_BEAT_S = 0.27  # 220 beats a minute
+APPROACH_S = 0.2, 0.5  # time constants, whose mixes follow the tissues' approach to their steady state
+MIN_APPROACH = 0.3  # of the signals' variance; a weaker decay may be part of the first breath
 
 
 def centre_signals(kspace: Array, trajectory: Array) -> Array:
@@ -24,6 +26,13 @@ def centre_signals(kspace: Array, trajectory: Array) -> Array:
     turns = (directions(trajectory) @ [1, 1j])[:, None] ** np.arange(5)
     harmonics, signals = (np.hstack([each.real, each.imag]) for each in (turns, centres))
     return signals - harmonics @ np.linalg.lstsq(harmonics, signals, rcond=1e-6)[0]
+
+
+def _steady(signals: Array, step_s: float) -> Array:
+    """Without their mean, and without the decay at the start of a plane, which can be far stronger than breathing."""
+    decays = np.exp(-step_s * np.arange(len(signals))[:, None] / np.array([np.inf, *APPROACH_S]))
+    steady = signals - decays @ np.linalg.lstsq(decays, signals, rcond=None)[0]
+    return steady if steady.var(0).sum() < (1 - MIN_APPROACH) * signals.var(0).sum() else signals - signals.mean(0)
 
 
 def _band(signals: Array, step_s: float, low_hz: float, high_hz: float) -> Array:
@@ -47,7 +56,7 @@ def _spectrum(signals: Array, step_s: float, limits_hz: tuple[float, float]) -> 
 
 def breathing(signals: Array, step_s: float) -> tuple[Array, float]:
     """The position at each time, with an arbitrary sign, and the breaths a minute."""
-    position = _strongest(_band(signals - signals.mean(0), step_s, *BREATH_HZ))
+    position = _strongest(_band(_steady(signals, step_s), step_s, *BREATH_HZ))
     frequencies, power = _spectrum(position[:, None], step_s, BREATH_HZ)
     return position, 60 * float(frequencies[power.argmax()])
 
@@ -55,7 +64,7 @@ def breathing(signals: Array, step_s: float) -> tuple[Array, float]:
 def beats_in_signals(signals: Array, step_s: float) -> Array:
     """The times in seconds at which the heart passes one phase, which is not the R wave's."""
     # Breathing is far stronger, and its overtones reach into the heart's band. They are functions of its position.
-    position = breathing(signals, step_s)[0]
+    position, signals = breathing(signals, step_s)[0], _steady(signals, step_s)
     powers = np.vander(position / (np.abs(position).max() or 1), 5)
     signals = signals - powers @ np.linalg.lstsq(powers, signals, rcond=None)[0]
     frequencies, power = _spectrum(_band(signals, step_s, 0.8 * HEART_HZ[0], 2 * HEART_HZ[1]), step_s, HEART_HZ)

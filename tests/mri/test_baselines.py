@@ -127,6 +127,14 @@ def test_self_gating_finds_the_rates(beats, breaths, seed):
     assert 60 / np.median(np.diff(gating.beats_in_signals(signals, 0.01))) == pytest.approx(beats, rel=0.02)
 
 
+def test_the_approach_to_the_steady_state_is_not_taken_for_breathing():
+    rng, times = np.random.default_rng(0), np.arange(0, 16, 0.01)
+    sources = np.stack([np.sin(np.pi * times / 2), 0.3 * np.sin(2.4 * np.pi * times), 30 * np.exp(-times / 0.35)], 1)
+    position, breaths = gating.breathing(sources @ rng.normal(size=(3, 12)), 0.01)
+    assert breaths == pytest.approx(15, abs=0.5)
+    assert abs(np.corrcoef(position, sources[:, 0])[0, 1]) > 0.9
+
+
 SHAPE, N_FRAMES, BEAT_S, BREATH_S = (32, 32), 240, 0.8, 3.0
 
 
