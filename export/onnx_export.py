@@ -111,7 +111,8 @@ def disagreement(network: Network, content: bytes) -> float:
     movies = []
     for model in original, exported:
         if isinstance(network, LiveNetwork):
-            live = LiveReconstructor(model, (size, size), points=False)  # rounding can tip their threshold
+            # Rounding can tip a device's threshold, and grows in the extra turns of a barely trained network.
+            live = LiveReconstructor(model, (size, size), points=False, head_start=False)
             movies.append(np.array([live(example.kspace, example.trajectory) for example in examples]))
         else:
             gridder = Gridder((size, size))

@@ -51,11 +51,17 @@ class LiveReconstructor:
     """Spokes in, a coil-combined complex image of `shape` out. `prepare` and `preview` only move work ahead in time.
 
     After a frame, `fit` says how well its spokes were predicted. While they misfit, the image is their plain gridding.
-    A `watch` carries that verdict over from the plane before.
+    A `watch` carries that verdict over from the plane before. With `head_start`, the first frames take an extra turn.
     """
 
     def __init__(
-        self, model: Model, shape: Shape, early_share: float = 1, points: bool = True, watch: MisfitWatch | None = None
+        self,
+        model: Model,
+        shape: Shape,
+        early_share: float = 1,
+        points: bool = True,
+        watch: MisfitWatch | None = None,
+        head_start: bool = True,
     ) -> None:
         self.model, self.shape, self.fit = model, shape, DataFit(0, False)
         *self._coarse_stages, self._full_stage, _ = model.stages
@@ -68,7 +74,7 @@ class LiveReconstructor:
         self._watch.new_plane()
         self._tones = ToneFilter()
         # The plane's frames, while they are few. Networks of format 2 give the images that they always gave.
-        self._opening: list[tuple[Array, Array]] | None = [] if model.settings["equivariant"] else None
+        self._opening: list[tuple[Array, Array]] | None = [] if head_start and model.settings["equivariant"] else None
         self._unlearnt: Array | None = None  # the last frame's errors
 
     def __call__(self, kspace: Array, trajectory: Array) -> Array:
