@@ -1,6 +1,7 @@
 """`kostal view` and `kostal serve --view`, and the readers of saved images."""
 
 import contextlib
+import functools
 import re
 import shutil
 import signal
@@ -178,7 +179,9 @@ def test_a_server_shows_its_scans_and_their_errors(page, tmp_path, messages):
 
 def test_a_raw_file_is_replayed_until_it_is_interrupted(page, raw_file):
     command = [*peers.KOSTAL, "view", raw_file, "-c", "gridding"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process, contextlib.ExitStack() as stack:
+    hearing = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job would ignore it
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=hearing)
+    with process, contextlib.ExitStack() as stack:
         stack.callback(process.kill)
         page.goto(re.search(r"http\S+", process.stdout.readline())[0])
         expect(page.locator("#state")).to_have_text("Replay", timeout=120_000)  # it may have to compile
