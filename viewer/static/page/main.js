@@ -69,6 +69,7 @@ function receive(reply) {
     if (shown !== chosen()) history = new History(choice.sheet.still);
     frames.forEach(frame => history.add(Object.assign(frame, { sentAt: link.local(frame.at), receivedAt: now() })));
     present(history.movies(), history.still ? "still" : "following");
+    deck.panes.forEach(pane => pane.flush()); // drawn only at the next refresh, they would miss it
   }
   refresh();
 }
