@@ -116,6 +116,7 @@ class LiveReconstructor:
         anatomy = self._devices.subtract(kspace, trajectory)
         self._sense.follow(anatomy, trajectory)
         if spokes := self._opening_with(anatomy, trajectory):
+            awaited = prediction.coarse_expected[0] * np.float32(self._sense.rescale)
             prediction = self._head_start(prediction, self._sense.frame(*spokes))
         frame = self._frame = self._sense.frame(anatomy, trajectory, coarse.problem if coarse else None)
         coarse = coarse or self._estimate_coarse(prediction, frame.coarse, frame.rescale)
@@ -126,6 +127,8 @@ class LiveReconstructor:
         self._prediction = run_in_background(partial(self._forecast, self._state, frame))
         self._unlearnt = errors
         cycles = coarse.problem.trajectory * max(coarse.problem.maps.shape)
+        if spokes:  # the extra turn has seen these spokes, so its prediction says nothing of them
+            coarse = coarse._replace(errors=self._coarse_errors(coarse.problem, awaited))
         powers = band_powers(coarse.errors, coarse.problem.kspace, cycles, errors / 4)  # as coarse samples are scaled
         self.fit = self._watch(*powers, len(trajectory))
         if self.fit.misfit:
@@ -152,6 +155,9 @@ class LiveReconstructor:
         self._frame, encoding = frame, Projection(frame.full.trajectory, frame.full.maps)
         self._finish(self._estimate_coarse(prediction, frame.coarse, frame.rescale).estimate, encoding, False)
         return predict(self._state, self.model.stages[-1], np.concatenate([self._state.image] * 3, 1), fft)
+
+    def _coarse_errors(self, problem: SenseProblem, image: Array) -> Array:
+        return self._residual(Projection(problem.trajectory, problem.maps), problem, image)[2]
 
     def _take_preview(self, kspace: Array, trajectory: Array) -> _Coarse | None:
         """Its work, if this frame begins with exactly the previewed spokes."""

@@ -10,6 +10,7 @@ from kostal.gadgets.chain.pipeline import Pipeline
 from kostal.gadgets.gadget import Scan
 from kostal.gadgets.messages import Notice
 from kostal.mrd.header import Header
+from kostal.mri.realtime.prediction_error import MOTION_SHARE
 from kostal.mri.realtime.spoke_prediction import SpokePredictor
 
 NETWORKS = pytest.mark.parametrize("pipeline", ["kostal_live", "kostal", "mdcnn"])
@@ -89,3 +90,9 @@ def test_the_small_predictor_stays_right_or_bounded_through_a_long_scan(step, n_
     (error, data, _), (wrong_error, _, _) = last
     assert error < 0.05 * data
     assert 0.5 * data < wrong_error < 100 * data
+
+
+def test_a_first_frame_is_not_predicted_from_its_own_spokes():
+    """Wrong angles look like one new plane after another, so first frames must not excuse them."""
+    images, _ = run(scans.radial(10).readouts(), "kostal_live")
+    assert errors(images)[0] == pytest.approx(1 / (1 + MOTION_SHARE), rel=0.05)
